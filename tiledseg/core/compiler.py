@@ -21,6 +21,7 @@ import numpy as np
 import numpy.typing as npt
 import platformdirs
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent.parent
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -133,7 +134,9 @@ class _SharedCache(caching.FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = None
         with contextlib.suppress(Exception):  # a damaged entry is only a miss
-            compiled = super().load_overload(sig, target_context)
+            # Numba's own method first imports all that compiling needs, which takes half a second.
+            rtsys.initialize(target_context)
+            compiled = self._load_overload(sig, target_context)
         if compiled is None:
             for callback in _compile_callbacks:
                 callback()

@@ -23,6 +23,7 @@ import distributed
 
 from tiledseg import __version__
 from tiledseg.core.errors import TiledsegError
+from tiledseg.run import worker_start
 from tiledseg.run.executor import CannotGoOn, Completed, Executor, Task, WorkerDied, in_window, settled
 from tiledseg.run.progress import Progress
 
@@ -213,10 +214,8 @@ def local_processes(processes: int, workers: int) -> Iterator[distributed.Client
     """`workers` threads in all, over `processes` processes on loopback, with a key in memory only."""
     environment = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in WORKER_ENVIRONMENT.items()}
     options: dict[str, Any] = {"n_workers": 0, "threads_per_worker": 1, "memory_limit": 0, "host": LOOPBACK}
-    # Ctrl-C reaches the whole process group, and it is the driver that stops the workers.
-    options["preload"] = ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"]
     with (
-        _main_not_imported(),
+        _own_main_module(),
         dask.config.set(environment),
         secure_cluster(distributed.Security.temporary(), **options) as client,
     ):
@@ -230,10 +229,10 @@ def local_processes(processes: int, workers: int) -> Iterator[distributed.Client
 
 
 @contextmanager
-def _main_not_imported() -> Iterator[None]:
-    """Keep new processes from running the user's script again: multiprocessing skips this name."""
+def _own_main_module() -> Iterator[None]:
+    """A new process starts by running its parent's main module, which must not be the user's script."""
     main = sys.modules["__main__"]
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec(worker_start.__name__, None)
     try:
         yield
     finally:
