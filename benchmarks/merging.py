@@ -21,8 +21,8 @@ from tiledseg.regions.tree import Frontier
 from tiledseg.run import result_stages as writing
 from tiledseg.run.executor import run_stages
 from tiledseg.run.job import Job
-from tiledseg.run.measuring import TableWriter
 from tiledseg.run.model import model_for
+from tiledseg.run.table_writer import TableWriter
 
 
 def noise(*window):

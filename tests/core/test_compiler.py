@@ -44,6 +44,19 @@ def test_the_kernels_compile_to_avx2_vectors(tmp_path):
         assert "vfmadd" not in assembly[name], "a fused multiply-add rounds otherwise than other CPUs"
 
 
+_SECOND_START = """
+import sys, numpy as np, tiledseg
+print(tiledseg.label(np.eye(5, dtype=bool)).max(), "numba.np.linalg" in sys.modules)
+"""
+
+
+def test_cached_kernels_load_without_what_compiling_needs():
+    """The shortcut uses numba's private names, and a fault in it would only show as a slow start."""
+    for _ in range(2):
+        printed = subprocess.check_output([sys.executable, "-c", _SECOND_START], text=True)
+    assert printed.split() == ["5", "False"]
+
+
 def test_a_changed_callee_changes_the_cache_key(tmp_path, monkeypatch):
     for folder in "before", "after":
         shutil.copytree(

@@ -23,6 +23,13 @@ def test_colours_agree_with_scikit_image(kind, reference, dtype, white):
     np.testing.assert_allclose(np.moveaxis(planes, 0, -1), reference(RGB), atol=0.03)
 
 
+def test_float_colours_beyond_black_and_white_are_clipped():
+    pixels = np.array([[[-0.5, 0.5, 7], [np.inf, -np.inf, 1e30], [np.nan, 0.2, 0.2]]], np.float32)
+    space = FeatureSpace("lab", (0.0,) * 3, (1.0,) * 3, white=1.0)
+    clipped = np.nan_to_num(pixels).clip(0, 1)
+    assert np.array_equal(feature_planes(space, pixels, None), feature_planes(space, clipped, None))
+
+
 @pytest.mark.parametrize("colour", ["lab", None])
 def test_memory_layout_does_not_matter(colour):
     space = fit_feature_space(RGB.reshape(-1, 3), colour)

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.reference.nuv import EdgeCutting
-from tiledseg.core.compiler import buffer
 from tiledseg.core.features import FeatureSpace, padded_planes
 from tiledseg.core.grid import grow, relative, shift, whole_window
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import LANES
 from tiledseg.nuv import cutting
 from tiledseg.regions.links import LEFT, UP

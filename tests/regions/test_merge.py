@@ -7,9 +7,10 @@ from tiledseg.core.grid import Grid
 from tiledseg.regions.components import find_pieces
 from tiledseg.regions.graph import find_edges
 from tiledseg.regions.links import equal_links
+from tiledseg.regions.look import Look
 from tiledseg.regions.merge import MergeRule
 from tiledseg.regions.numbering import Numbering
-from tiledseg.regions.tile import Look, paint_tile, settle_tile
+from tiledseg.regions.tile import paint_tile, settle_tile
 
 
 def merged(labels, features, gradient, rule, cell):

@@ -1,7 +1,6 @@
 """Arrays in, arrays out: at once for NumPy, and lazily for everything else."""
 
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,12 +16,14 @@ from tiledseg.run.executor import run_stages
 from tiledseg.run.in_memory import run_in_memory
 from tiledseg.run.job import Job, LabelSettings
 from tiledseg.run.model import model_for
+from tiledseg.run.sizing import array_tile
+from tiledseg.run.spill import SpillFolder
+from tiledseg.run.staging import staging_stages
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Path = str | os.PathLike[str]
-_TILE_VALUES = 2048**2 * 8  # of all channels, in the default tile
 
 
 def classify(
@@ -58,7 +59,7 @@ def label(labels: Any, *, tile: int | None = None, cell: int = 512, scratch: Pat
     Regions connect through faces, and 0 stays 0. The ids depend on `cell`, but on no tiling or chunking.
     """
     settings = parse_settings(LabelSettings, {"cell": cell})
-    regions = _run(labels, _open_labels(labels), lambda image: (None, settings), tile, scratch)
+    regions = _run(labels, _open_labels(labels), settings, None, tile, scratch)
     return regions.reshape(labels.shape) if _is_bare(labels) else regions  # an image drops axes of length 1
 
 
@@ -80,7 +81,7 @@ def measure(
         raise TiledsegError(f"the labels have the shape {opened.shape}, and the image has {values.shape}")
     if values and _is_bare(labels) and values.axes != opened.axes:
         opened = open_image(labels, axes=values.axes, color="none")
-    return measure_labels(opened, values, _default_tile(values or opened))
+    return measure_labels(opened, values, array_tile(values or opened))
 
 
 def _is_bare(array: Any) -> bool:
@@ -109,43 +110,24 @@ def _run_method(
     settings: Any = parse_settings(kind, options)
     given = load_model(model) if isinstance(model, str | os.PathLike) else model
     image = open_image(source, channel_axis=channel_axis, **selection)
-    return _run(
-        source,
-        image,
-        lambda staged: (model_for(staged, settings, given, score=False)[0], settings),
-        tile,
-        scratch,
-    )
+    return _run(source, image, settings, given, tile, scratch)
 
 
-def _run(
-    source: Any,
-    image: Image,
-    method: Callable[[Image], tuple[Any, Any]],
-    tile: int | None,
-    scratch: Path | None,
-) -> Any:
+def _run(source: Any, image: Image, settings: Any, model: Any, tile: int | None, scratch: Path | None) -> Any:
     if tile is not None and not (isinstance(tile, int | np.integer) and tile > 0):
         raise TiledsegError(f"tile must be a whole number of pixels, not {tile!r}")
-    side = int(tile or _default_tile(image))
+    folder = None
+    if image.needs_staging:
+        folder = SpillFolder(scratch)
+        stages, image = staging_stages(image, folder.location / "staged")
+        run_stages(stages)
+    if not isinstance(settings, LabelSettings):
+        model, _ = model_for(image, settings, model, score=False)
+    job = Job(image, model, settings, int(tile or array_tile(image)))
     if isinstance(source, np.ndarray):
-        arrays: list[Any] = run_in_memory(Job(image, *method(image), side))
+        arrays: list[Any] = run_in_memory(job)
     else:
-        from tiledseg.run.lazy import SpillFolder, lazy_arrays
-        from tiledseg.run.staging import staging_stages
+        from tiledseg.run.lazy import lazy_arrays  # dask.array is slow to import
 
-        folder = SpillFolder(scratch) if image.needs_staging else None
-        if folder:
-            stages, image = staging_stages(image, folder.location / "staged")
-            run_stages(stages)
-        job = Job(image, *method(image), side)
         arrays = lazy_arrays(job, folder or (SpillFolder(scratch) if job.has_regions else None))
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
-
-
-def _default_tile(image: Image) -> int:
-    """Small enough to keep several threads busy on a middling image, and to hold many channels."""
-    side = 2048 if image.shape[-2] * image.shape[-1] > 4096**2 else 1024
-    while side * side * len(image.channels) > _TILE_VALUES and side > 512:
-        side //= 2
-    return side

@@ -1,4 +1,4 @@
-"""Compiler options, the compile cache and reused buffers, for every kernel.
+"""Compiler options and the compile cache, for every kernel.
 
 Arithmetic is strict (no fastmath, no contraction), so that every CPU gives the same bits.
 """
@@ -6,19 +6,14 @@ Arithmetic is strict (no fastmath, no contraction), so that every CPU gives the 
 import contextlib
 import functools
 import hashlib
-import math
 import os
 import re
-import threading
 from collections.abc import Callable
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import filelock
 import numba
-import numpy as np
-import numpy.typing as npt
 import platformdirs
 from numba.core import caching
 from numba.core.runtime import rtsys
@@ -26,7 +21,6 @@ from numba.core.runtime import rtsys
 _PACKAGE = Path(__file__).parent.parent
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _compile_callbacks: list[Callable[[], None]] = []
-_buffers = threading.local()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -59,37 +53,6 @@ def _widened(kind: Any) -> Any:
 def on_compile(callback: Callable[[], None]) -> None:
     """Call `callback` whenever a kernel is missing from the cache and is about to be compiled."""
     _compile_callbacks.append(callback)
-
-
-def buffer(name: str, shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
-    """Uninitialised, cache-line-aligned memory that this thread gets again when it next asks for `name`.
-
-    Fresh memory costs page faults, which under dask's malloc settings can outweigh a kernel.
-    """
-    size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
-    memory = _buffers.__dict__.get(name)
-    if memory is None or memory.size < size:
-        raw = np.empty(size + size // 8 + 64, np.uint8)
-        memory = _buffers.__dict__[name] = raw[-raw.ctypes.data % 64 :]
-    return memory[:size].view(dtype).reshape(shape)
-
-
-def strided(array: np.ndarray) -> tuple[np.ndarray, tuple[int, ...]]:
-    """A view as the flat memory that it spans, and its strides in elements, for a kernel to index itself.
-
-    Numba would compile once more for each layout, and again for read-only arrays.
-    """
-    if min(array.strides) < 0 or not array.flags.aligned:
-        array = array.copy()
-    strides = tuple(stride // array.itemsize for stride in array.strides)
-    span = sum((length - 1) * stride for length, stride in zip(array.shape, strides, strict=True)) + 1
-    interface = {
-        "version": 3,
-        "typestr": array.dtype.str,
-        "shape": (span,),
-        "data": (array.ctypes.data, False),
-    }
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array)), strides
 
 
 @functools.cache

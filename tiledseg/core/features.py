@@ -7,7 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, inline, kernel, strided
+from tiledseg.core.compiler import inline, kernel
+from tiledseg.core.memory import buffer, strided
 from tiledseg.core.simd import LANES, cube_root, load, maximum, select, store
 
 FULL_SCALE = 100.0  # the range of L*, which robustly scaled channels are given too
@@ -60,14 +61,16 @@ def feature_planes(
     if not out.size:
         return out
     offset, scale = np.array(space.offset, np.float64), np.array(space.scale, np.float64)
-    source = strided(pixels if space.kind == "linear" else _light_levels(pixels, space.white))
     if space.kind == "linear":
-        _scale_channels(*source, out.shape, offset, scale, *strided(out))
+        _scale_channels(*strided(pixels), out.shape, offset, scale, *strided(out))
     else:
         rows = buffer("colour rows", (3, -(-width // LANES) * LANES), np.float32)
         rows[:, width:] = 0
-        table = _linear_light(255 if space.white == 255 else 65535)
-        _convert_colours(*source, out.shape, table, space.kind == "luv", offset, scale, rows, *strided(out))
+        top = 255 if space.white == 255 else 65535
+        is_level = pixels.dtype == np.min_scalar_type(top) and space.white == top
+        light = _linear_light(top), np.float32(0 if is_level else top / space.white)
+        colour = *light, space.kind == "luv", offset, scale
+        _convert_colours(*strided(pixels), out.shape, *colour, rows, *strided(out))
     if valid is not None:
         np.copyto(out, np.float32("nan"), where=~valid)
     return out
@@ -81,16 +84,6 @@ def padded_planes(space: FeatureSpace, pixels: np.ndarray, valid: np.ndarray | N
     planes[:, :pad] = planes[:, pad + height :] = planes[:, :, :pad] = planes[:, :, pad + width :] = np.nan
     feature_planes(space, pixels, valid, planes[:, pad : pad + height, pad : pad + width])
     return planes
-
-
-def _light_levels(pixels: np.ndarray, white: float) -> np.ndarray:
-    """sRGB as indices into the table of linear light."""
-    if (pixels.dtype, white) in ((np.uint8, 255), (np.uint16, 65535)):
-        return pixels
-    top = 255 if white == 255 else 65535
-    levels = np.multiply(pixels, np.float32(top / white), dtype=np.float32)
-    levels += 0.5
-    return np.fmin(np.fmax(levels, 0, out=levels), top, out=levels).astype(np.min_scalar_type(top))
 
 
 @functools.cache
@@ -149,10 +142,20 @@ def _cie_colour(red: Any, green: Any, blue: Any, luv: bool) -> tuple[Any, Any, A
     return lightness, red_green, (curve - _lightness_curve(z * (1 / _WHITE_Z))) * 200
 
 
+@inline
+def _light(value: Any, table: np.ndarray, to_level: Any) -> Any:
+    """An sRGB value as linear light. `to_level` is 0 where every value is an index of the `table` already."""
+    if not to_level:
+        return table[np.uint32(value)]
+    level, top = np.float32(value) * to_level + np.float32(0.5), np.float32(table.size - 1)
+    level = level if level > 0 else np.float32(0)  # NaN too
+    return table[np.uint32(level if level < top else top)]
+
+
 @kernel
 def _convert_colours(
-    source: np.ndarray, strides: tuple[int, ...], shape: tuple[int, ...], table: np.ndarray, luv: bool,
-    offset: np.ndarray, scale: np.ndarray, rows: np.ndarray, target: np.ndarray,
+    source: np.ndarray, strides: tuple[int, ...], shape: tuple[int, ...], table: np.ndarray, to_level: Any,
+    luv: bool, offset: np.ndarray, scale: np.ndarray, rows: np.ndarray, target: np.ndarray,
     target_strides: tuple[int, ...],
 ) -> None:  # fmt: skip
     _, height, width = shape
@@ -162,8 +165,9 @@ def _convert_colours(
     for y in range(height):
         at = np.uint64(y * strides[0])
         for x in range(np.uint64(width)):
-            rows[0, x], rows[1, x] = table[source[at]], table[source[at + next_channel]]
-            rows[2, x] = table[source[at + next_channel + next_channel]]
+            rows[0, x] = _light(source[at], table, to_level)
+            rows[1, x] = _light(source[at + next_channel], table, to_level)
+            rows[2, x] = _light(source[at + next_channel + next_channel], table, to_level)
             at += step
         start, plane = y * target_strides[1], target_strides[0]
         for i in range(0, pitch, LANES):

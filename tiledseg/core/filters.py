@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, inline, kernel
+from tiledseg.core.compiler import inline, kernel
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import LANES, load, select, sqrt, store
 
 

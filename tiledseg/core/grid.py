@@ -11,6 +11,13 @@ Window = tuple[slice, ...]
 Shape = tuple[int, ...]
 T = TypeVar("T")
 
+_LONGEST_CELL = 16  # times its side
+
+
+def floor_to_power_of_two(number: int) -> int:
+    """At least 1."""
+    return 1 << max(number.bit_length() - 1, 0)
+
 
 def whole_window(shape: Sequence[int]) -> Window:
     return tuple(slice(0, length) for length in shape)
@@ -32,6 +39,24 @@ def blocks(window: Window, block_shape: Sequence[int]) -> Iterator[Window]:
             for part, step in zip(window, block_shape, strict=True)
         )
     )
+
+
+def block_counts(shape: Sequence[int], block_shape: Sequence[int]) -> Shape:
+    return tuple(-(-length // side) for length, side in zip(shape, block_shape, strict=True))
+
+
+def block_position(counts: Shape, index: int) -> Shape:
+    """Of the `index`th block in raster order."""
+    position = []
+    for count in reversed(counts):
+        index, place = divmod(index, count)
+        position.append(place)
+    return tuple(reversed(position))
+
+
+def block_window(shape: Sequence[int], block_shape: Sequence[int], position: Shape) -> Window:
+    places = zip(position, block_shape, shape, strict=True)
+    return tuple(slice(place * side, min((place + 1) * side, length)) for place, side, length in places)
 
 
 def grow(window: Window, halo: int, shape: Sequence[int]) -> Window:
@@ -83,12 +108,17 @@ class Grid:
 
     @classmethod
     def of(cls, shape: Shape, cell: int, joined: int = 2) -> "Grid":
-        """Cells are `cell` pixels square, and several planes deep in a volume or a stack of small planes."""
-        sides = [1] * (len(shape) - 2) + [cell, cell]
+        """Cells are `cell` pixels square, but each has a fixed cost, so they make up for a lack of pixels.
+
+        In a thin strip they are longer, and in a stack of small planes deeper. So too in any volume.
+        """
+        height, width = shape[-2:]
+        length = cell * min(floor_to_power_of_two(cell // min(height, width)), _LONGEST_CELL)
+        sides = [1] * (len(shape) - 2) + ([length, cell] if height > width else [cell, length])
         if len(shape) > 2:
-            area = min(shape[-2], cell) * min(shape[-1], cell)
-            depth = max(cell * cell // area, max(cell // 64, 2) if joined == 3 else 1)
-            sides[-3] = 1 << (depth.bit_length() - 1)
+            area = min(height, sides[-2]) * min(width, sides[-1])
+            least = max(cell // 64, 2) if joined == 3 else 1
+            sides[-3] = floor_to_power_of_two(max(cell * cell // area, least))
         return cls(tuple(shape), tuple(sides), joined)
 
     @functools.cached_property
@@ -116,24 +146,17 @@ class Grid:
         return max(sum(size <= tile * tile for size in sizes) - 1, 0)
 
     def counts(self, level: int) -> Shape:
-        return tuple(-(-length // side) for length, side in zip(self.shape, self.boxes[level], strict=True))
+        return block_counts(self.shape, self.boxes[level])
 
     def count(self, level: int) -> int:
         return math.prod(self.counts(level))
 
     def node(self, level: int, index: int) -> Node:
         """The nodes of a level, numbered in raster order."""
-        position = []
-        for count in reversed(self.counts(level)):
-            index, place = divmod(index, count)
-            position.append(place)
-        return Node(level, tuple(reversed(position)))
+        return Node(level, block_position(self.counts(level), index))
 
     def window(self, node: Node) -> Window:
-        return tuple(
-            slice(place * side, min((place + 1) * side, length))
-            for place, side, length in zip(node.position, self.boxes[node.level], self.shape, strict=True)
-        )
+        return block_window(self.shape, self.boxes[node.level], node.position)
 
     def touching(self, level: int, window: Window) -> list[Node]:
         """The nodes of a level that overlap `window`, in raster order."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiledseg.core.features import FULL_SCALE, fit_feature_space
-from tiledseg.core.grid import Window, grow, shift, window_shape, window_start
+from tiledseg.core.grid import Window, block_counts, grow, shift, window_shape, window_start
 from tiledseg.core.source import SourceInfo as SourceInfo
 
 PATCHES = 640  # on a grid this fine, a compact 0.5% of the image holds at least one patch
@@ -67,7 +67,7 @@ def patch_windows(shape: Sequence[int], side: int, count: int, rng: np.random.Ge
     Patches start at multiples of `side`, and are one plane thick.
     """
     steps = [1] * (len(shape) - 2) + [side, side]
-    slots = [-(-length // step) for length, step in zip(shape, steps, strict=True)]
+    slots = list(block_counts(shape, steps))
     lines = _grid_lines(slots, count)
     places = np.moveaxis(np.indices(lines), 0, -1) + 0.5
     wander = rng.uniform(-0.5, 0.5, places.shape)  # anywhere between its planes

@@ -17,7 +17,7 @@ _FILL_SHARE = 0.005  # of the pixels; fewer are not worth a note
 def describe(image: Image) -> dict[str, Any]:
     plan, geometry = image.plan, image.geometry
     source, stored = plan.source, plan.stored
-    is_small = math.prod(image.shape) * len(image.channels) * image.dtype.itemsize <= WHOLE_BYTES
+    is_small = math.prod(image.shape) * image.pixel_bytes <= WHOLE_BYTES
     if is_small:
         looked_at = image.read_many(
             list(blocks(whole_window(image.shape), (*[1] * (len(image.axes) - 2), *image.shape[-2:])))

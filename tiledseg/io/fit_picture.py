@@ -35,7 +35,7 @@ def _classified(model: ClassModel, sample: Sample) -> np.ndarray:
     """(N, h, w), from the patches stacked with a row of no-data under each."""
     pixels, valid = (np.insert(array, array.shape[1], 0, axis=1) for array in (sample.pixels, sample.valid))
     column, mask = np.concatenate(pixels), np.concatenate(valid)
-    labels, _ = classify_plane(model, ClassifySettings(), column, mask, (0, 0), whole_window(mask.shape))
+    (labels,) = classify_plane(model, ClassifySettings(), column, mask, (0, 0), whole_window(mask.shape))
     return labels.reshape(valid.shape)[:, :-1]
 
 

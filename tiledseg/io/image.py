@@ -58,6 +58,10 @@ class Image:
         return self.plan.stored.dtype
 
     @property
+    def pixel_bytes(self) -> int:
+        return len(self.channels) * self.dtype.itemsize
+
+    @property
     def is_srgb(self) -> bool:
         return self.plan.is_srgb
 

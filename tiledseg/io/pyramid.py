@@ -15,7 +15,18 @@ import imagecodecs
 import numpy as np
 import numpy.typing as npt
 
-from tiledseg.core.grid import Shape, Window, blocks, relative, whole_window, window_shape
+from tiledseg.core.grid import (
+    Shape,
+    Window,
+    block_counts,
+    block_position,
+    block_window,
+    blocks,
+    relative,
+    whole_window,
+    window_shape,
+)
+from tiledseg.core.memory import is_blank
 from tiledseg.io import halving
 from tiledseg.io.geometry import MICROMETERS, Geometry
 from tiledseg.io.location import Location, write_bytes
@@ -39,9 +50,7 @@ class Pyramid:
     shard: Shape  # per label axis
     geometry: Geometry = field(default_factory=Geometry)
     channels: tuple[str, ...] | None = None  # None for labels
-    halving: Callable[[np.ndarray], np.ndarray] | None = (
-        None  # by default, labels are picked and images averaged
-    )
+    halving: Callable[[np.ndarray], np.ndarray] | None = None  # default: pick labels, and average images
     temporary: bool = False  # only level 0, in a codec that is quick rather than small
 
     @functools.cached_property
@@ -56,6 +65,13 @@ class Pyramid:
     def carries_over(self) -> bool:
         """Whether writing level 0 also writes level 1, in shards half as wide, to spare reading it back."""
         return len(self.shapes) > 1 and min(self.shard[-2:]) > 1
+
+    def shard_count(self, level: int = 0) -> int:
+        return math.prod(block_counts(self.shapes[level], self._label_shard(level)))
+
+    def shard_window(self, index: int, level: int = 0) -> Window:
+        shape, shard = self.shapes[level], self._label_shard(level)
+        return block_window(shape, shard, block_position(block_counts(shape, shard), index))
 
     def halve(self, array: np.ndarray) -> np.ndarray:
         return (self.halving or (halving.nearest if self.channels is None else halving.mean))(array)
@@ -149,7 +165,7 @@ class Pyramid:
             file.unlink(missing_ok=True)
 
     def _encode(self, pixels: np.ndarray, chunk: np.ndarray) -> bytes | None:
-        if not pixels.size or not (pixels.flat[0] or pixels.any()):
+        if is_blank(pixels):
             return None
         if pixels.shape != chunk.shape:
             chunk.fill(0)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, helper, inline, kernel
+from tiledseg.core.compiler import helper, inline, kernel
 from tiledseg.core.logarithm import log
+from tiledseg.core.memory import buffer
 from tiledseg.mrf.costs import class_costs, padded_width
 from tiledseg.mrf.propagation import cost_unit
 

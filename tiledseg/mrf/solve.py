@@ -1,13 +1,14 @@
 """Classify a plane with a model, block by block so that the work stays in the cache."""
 
 import functools
+from collections.abc import Sequence
 from decimal import Decimal
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer
 from tiledseg.core.features import feature_planes
 from tiledseg.core.grid import Window, blocks, grow, relative, window_shape
+from tiledseg.core.memory import buffer
 from tiledseg.mrf.costs import CACHE_LINE, STEP, padded_width
 from tiledseg.mrf.model import ClassModel
 from tiledseg.mrf.propagation import Propagation, cost_unit
@@ -17,7 +18,7 @@ from tiledseg.mrf.settings import ClassifySettings
 _SWEEPS = {"bp": 6, "icm": 8, "metropolis": 64}
 _BLOCK_HEIGHT = 1100
 _RING_COSTS = 4500  # classes x pixels in a row, at which the rows of the wavefront fit a 512 kB cache
-_BATCH_VALUES = 200_000  # features converted at a time
+_BATCH_VALUES = 600_000  # features converted at a time
 
 
 def reach(settings: ClassifySettings) -> int:
@@ -26,32 +27,31 @@ def reach(settings: ClassifySettings) -> int:
 
 
 def classify_plane(
-    model: ClassModel,
-    settings: ClassifySettings,
-    pixels: np.ndarray,
-    valid: np.ndarray | None,
-    origin: tuple[int, ...],
-    inner: Window,
-) -> tuple[np.ndarray, np.ndarray | None]:
+    model: ClassModel, settings: ClassifySettings, pixels: np.ndarray, valid: np.ndarray | None,
+    origin: tuple[int, ...], inner: Window, out: Sequence[np.ndarray] = (),
+) -> Sequence[np.ndarray]:  # fmt: skip
     """Classes and, if the settings ask, confidence, for the `inner` part of `pixels` (h, w, C).
 
     `origin` is the (*plane, y, x) of the first pixel in the whole image. For the result to be that of the
-    whole image, `pixels` must extend `reach` beyond `inner`, or up to the image's edge.
+    whole image, `pixels` must extend `reach` beyond `inner`, or up to the image's edge. `out` must be zeroed.
     """
-    classes = np.zeros(window_shape(inner), np.uint8)
-    confidence = np.zeros_like(classes) if settings.confidence else None
+    out = out or blank_outputs(settings, window_shape(inner))
     halo, numbers = reach(settings), np.array(model.numbers, np.uint8)
-    for block in blocks(inner, _block_shape(classes.shape, len(numbers), halo)):
+    for block in blocks(inner, _block_shape(window_shape(inner), len(numbers), halo)):
         if valid is not None and not valid[block].any():
             continue
         outer = grow(block, halo, pixels.shape[:2])
         solver = _loaded_solver(model, settings, pixels[outer], None if valid is None else valid[outer])
         corner = (*origin[:-2], origin[-2] + outer[0].start, origin[-1] + outer[1].start)
         labels, leads = solver.solve(halo // 2, corner, numbers)[:, *relative(block, outer)]
-        classes[relative(block, inner)] = labels
-        if confidence is not None:
-            confidence[relative(block, inner)] = _confidence_table(model.beta).take(leads) * (labels > 0)
-    return classes, confidence
+        out[0][relative(block, inner)] = labels
+        if settings.confidence:
+            out[1][relative(block, inner)] = _confidence_table(model.beta).take(leads) * (labels > 0)
+    return out
+
+
+def blank_outputs(settings: ClassifySettings, shape: tuple[int, ...]) -> list[np.ndarray]:
+    return [np.zeros(shape, np.uint8) for _ in range(1 + settings.confidence)]
 
 
 def _block_shape(shape: tuple[int, ...], classes: int, halo: int) -> tuple[int, int]:

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, helper, inline, kernel
+from tiledseg.core.compiler import helper, inline, kernel
 from tiledseg.core.grid import Window
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import (
     LANES,
     evens,

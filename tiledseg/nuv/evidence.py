@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, kernel
+from tiledseg.core.compiler import kernel
 from tiledseg.core.filters import blur, gradient_magnitude
 from tiledseg.core.grid import Window
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import LANES, load, maximum, rough_log, store
 from tiledseg.nuv import photo
 from tiledseg.nuv.model import SegmentModel
-from tiledseg.regions.tile import Look
+from tiledseg.regions.look import Look
 
 _BLUR_STEP = 2
 REACH = max(_BLUR_STEP + 1, photo.REACH)

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer
 from tiledseg.core.features import FeatureSpace, padded_planes
 from tiledseg.core.filters import blur, gradient_magnitude
 from tiledseg.core.grid import Shape, Window, grow, overlap, relative, shift, whole_window, window_shape
+from tiledseg.core.memory import buffer
 from tiledseg.core.sheet import Sheet
 from tiledseg.nuv import deblock, evidence
 from tiledseg.nuv.cutting import cut_edges
 from tiledseg.nuv.model import SegmentModel
 from tiledseg.nuv.settings import SegmentSettings
 from tiledseg.regions.absorb import absorb_specks, rank_edges
+from tiledseg.regions.look import Look
 from tiledseg.regions.merge import MergeRule
-from tiledseg.regions.tile import Look
 
 LARGEST_SPECK = 32  # larger minimum sizes are met on the graph, where they need no halo
 _PAD = 3

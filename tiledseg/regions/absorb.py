@@ -7,8 +7,9 @@ edge, so blocks with that halo give the same regions as the whole image.
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, inline, kernel
+from tiledseg.core.compiler import inline, kernel
 from tiledseg.core.grid import Window, grow, relative
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import (
     LANES,
     VECTOR_BYTES,

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, inline, kernel
+from tiledseg.core.compiler import inline, kernel
+from tiledseg.core.memory import buffer, strided
 from tiledseg.core.simd import VECTOR_BYTES, count_bits, load, lowest_bit, mask_bits, splat, store
 from tiledseg.regions.links import BACK, EMPTY, LEFT, UP
 
@@ -25,15 +26,16 @@ class Pieces:
 
     @classmethod
     def none(cls, shape: tuple[int, ...]) -> "Pieces":
-        """A block without data, as one run."""
+        """A block without data, as one run. Any other run ends with its row, as painting requires."""
         return cls(shape, np.array([0, math.prod(shape)], np.int32), np.array([-1], np.int32), 0)
 
-    def paint(self, values: np.ndarray, no_data: int = 0) -> np.ndarray:
-        """The block with each piece's value, in a reused buffer."""
-        size = math.prod(self.shape)
-        out = buffer(f"painted {values.dtype}", size + VECTOR_BYTES, values.dtype)
-        _paint(self.starts, self.owners, np.append(values, values.dtype.type(no_data)), out)
-        return out[:size].reshape(self.shape)
+    def paint(self, values: np.ndarray, no_data: int = 0, out: np.ndarray | None = None) -> np.ndarray:
+        """The block with each piece's value: in `out`, which may be a window, or else in a reused buffer."""
+        if out is None:
+            out = buffer(f"painted {values.dtype}", self.shape, values.dtype)
+        values = np.append(values, values.dtype.type(no_data))
+        _paint(self.starts, self.owners, *self.shape[1:], values, *strided(out))
+        return out
 
     def raster(self) -> np.ndarray:
         """Each pixel's piece, or -1, in a reused buffer."""
@@ -144,10 +146,8 @@ def _label_runs(
             fresh = ~continued & present | np.uint64(word == 0)
             words[line, word, _START_BITS], words[line, word, _RUNS_BEFORE] = fresh, runs
             while fresh:
-                starts[runs], parent[runs] = (
-                    line * width + word * VECTOR_BYTES + np.int64(lowest_bit(fresh)),
-                    runs,
-                )
+                starts[runs] = line * width + word * VECTOR_BYTES + np.int64(lowest_bit(fresh))
+                parent[runs] = runs
                 runs += _ONE
                 fresh &= fresh - _ONE
         if line % height:
@@ -166,13 +166,27 @@ def _label_runs(
 
 
 @kernel
-def _paint(starts: np.ndarray, owners: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    """Whole vectors: each run paints over what the last one spilled."""
-    for run in range(owners.size):
-        at, value = starts[run], splat(values[owners[run]])
-        while at < starts[run + 1]:
-            store(out, at, value)
-            at += VECTOR_BYTES // out.itemsize
+def _paint(
+    starts: np.ndarray, owners: np.ndarray, height: int, width: int, values: np.ndarray, out: np.ndarray,
+    strides: tuple[int, int, int],
+) -> None:  # fmt: skip
+    """Whole vectors: each run paints over what the last one spilled. Only the end of a row must be exact."""
+    lanes, run = VECTOR_BYTES // out.itemsize, np.uint64(0)
+    for line in range(starts[-1] // width):
+        end = (line + 1) * width
+        shift = line // height * strides[0] + line % height * strides[1] - line * width
+        while starts[run + _ONE] + lanes <= end:
+            at, value = starts[run], splat(values[owners[run]])
+            run += _ONE
+            while at < starts[run]:
+                store(out, shift + at, value)
+                at += lanes
+        at = starts[run]
+        while at < end:
+            stop, number = starts[run + _ONE], values[owners[run]]
+            for place in range(np.uint64(shift + at), np.uint64(shift + stop)):
+                out[place] = number
+            at, run = stop, run + _ONE
 
 
 @kernel

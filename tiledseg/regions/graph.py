@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, kernel
+from tiledseg.core.compiler import kernel
+from tiledseg.core.memory import buffer
 from tiledseg.core.simd import LANES, load, lowest_bit, mask_bits
 from tiledseg.regions.tally import Tally
 

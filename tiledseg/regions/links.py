@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tiledseg.core.compiler import kernel, strided
+from tiledseg.core.compiler import kernel
+from tiledseg.core.memory import strided
 
 LEFT, UP, BACK = 1, 2, 4  # to the previous column, row and plane
 EMPTY = 128  # the pixel is no-data; such pixels link only to each other

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.compiler import buffer, kernel
+from tiledseg.core.compiler import kernel
 from tiledseg.core.grid import Window, window_shape
+from tiledseg.core.memory import buffer
 from tiledseg.regions.components import Pieces
 from tiledseg.regions.tally import Tally, channel_sums, shape_tally
 

@@ -1,14 +1,18 @@
 """Ports: what a box of cells shows on its faces, as runs of pixels, to match with a neighbour's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.grid import Grid, Node
+from tiledseg.core.compiler import kernel
+from tiledseg.core.grid import Grid, Node, Shape
+from tiledseg.core.memory import buffer, strided
+from tiledseg.regions.components import Pieces
 from tiledseg.regions.graph import Edges
 from tiledseg.regions.links import BACK, LEFT, UP
+from tiledseg.regions.look import Look
 
 # A place is a face's number times the cell's volume, plus a pixel's index in that face, from either side.
 _START, _STOP, _IS_LATER, _MARK, _REGION = range(5)
@@ -39,60 +43,96 @@ class Ports:
 
     def close(self, grid: Grid) -> tuple[Edges, np.ndarray, "Ports"]:
         """Match the faces that are here from both sides: their edges, which link, and what stays open."""
-        faces, later = self.runs[:, _START] // math.prod(grid.cell), self.runs[:, _IS_LATER] == 1
-        closed = np.isin(faces, np.intersect1d(faces[later], faces[~later]))
-        sides = [np.flatnonzero(closed & side) for side in (~later, later)]
-        sides = [rows[np.argsort(self.runs[rows, _START], kind="stable")] for rows in sides]
-        starts = np.union1d(*(self.runs[rows, _START] for rows in sides))
-        a, b = (rows[np.searchsorted(self.runs[rows, _START], starts, "right") - 1] for rows in sides)
-        length = np.minimum(self.runs[a, _STOP], self.runs[b, _STOP]) - starts
-        pairs = np.stack([self.regions[a], self.regions[b]], axis=1).astype(np.int32)
-        borders = np.stack([length, length * (self.gradients[a] + self.gradients[b])], axis=1)
-        data = pairs.min(axis=1) >= 0
-        linked = self.runs[a, _MARK] == self.runs[b, _MARK]
-        return (
-            Edges(pairs[data], borders[data]),
-            linked[data],
-            Ports(self.runs[~closed], self.gradients[~closed]),
+        order, size = np.argsort(self.runs[:, _START]), len(self.runs)
+        pairs, borders = np.empty((size, 2), np.int32), np.empty((size, 2))
+        linked, is_open = np.empty(size, bool), np.ones(size, bool)
+        count = _match(
+            self.runs, self.gradients, order, math.prod(grid.cell), pairs, borders, linked, is_open
         )
+        remaining = Ports(self.runs[is_open], self.gradients[is_open])
+        return Edges(pairs[:count], borders[:count]), linked[:count], remaining
 
 
-def cell_ports(
-    grid: Grid,
-    cell: Node,
-    raster: np.ndarray,
-    links: np.ndarray,
-    labels: np.ndarray | None,
-    gradient: np.ndarray | None,
-) -> Ports:
-    """The ports of a cell, from its (d, h, w) arrays.
+@kernel
+def _match(
+    runs: np.ndarray, gradients: np.ndarray, order: np.ndarray, face_places: int, pairs: np.ndarray,
+    borders: np.ndarray, linked: np.ndarray, is_open: np.ndarray,
+) -> int:  # fmt: skip
+    """Go along both sides of each face at once. Between two starts, run `a` faces run `b`."""
+    count = a = b = 0
+    face_end, is_closed = -1, False
+    for i in range(len(order)):
+        run = order[i]
+        start = runs[run, _START]
+        both_start = i + 1 < len(order) and runs[order[i + 1], _START] == start
+        if start >= face_end:
+            face_end, is_closed = start + face_places, both_start
+        is_open[run] = not is_closed
+        a, b = (a, run) if runs[run, _IS_LATER] else (run, b)
+        if is_closed and not both_start and min(runs[a, _REGION], runs[b, _REGION]) >= 0:
+            length = min(runs[a, _STOP], runs[b, _STOP]) - start
+            pairs[count, 0], pairs[count, 1] = runs[a, _REGION], runs[b, _REGION]
+            borders[count, 0], borders[count, 1] = length, length * (gradients[a] + gradients[b])
+            linked[count] = runs[a, _MARK] == runs[b, _MARK]
+            count += 1
+    return count
 
-    Facing pixels link if their `labels` are equal or, without labels, if the later one's `links` say so.
-    """
-    runs, gradients = [np.empty((0, 5), np.int64)], [np.empty(0)]
+
+def cell_ports(grid: Grid, cell: Node, pieces: Pieces, look: Look) -> Ports:
+    """Facing pixels link if their labels are equal or, without labels, if the later one's links say so."""
+    marks = look.links if look.labels is None else look.labels
+    flat_marks, strides = strided(marks.view(f"u{marks.itemsize}"))
+    gradient = np.empty(0, np.float32) if look.gradient is None else look.gradient.reshape(-1)
+    room = sum(2 * marks.size // side for side in marks.shape[-grid.joined :])
+    runs, gradients = buffer("port runs", (room, 5), np.int64), buffer("port gradients", room, np.float64)
+    count = 0
+    for axis, is_later, number in _inner_faces(grid, cell):
+        bit = (BACK, UP, LEFT)[axis]
+        kept_bits, set_bits = (-1, 0) if look.labels is not None else (bit, 0 if is_later else bit)
+        first, stop = [0, 0, 0], list(marks.shape)
+        first[axis], stop[axis] = (0, 1) if is_later else (stop[axis] - 1, stop[axis])
+        count += _face_runs(
+            pieces.starts, pieces.owners, marks.shape, tuple(first), tuple(stop), flat_marks, strides,
+            kept_bits, set_bits, gradient, number * math.prod(grid.cell), is_later, runs[count:],
+            gradients[count:],
+        )  # fmt: skip
+    return Ports(runs[:count].copy(), gradients[:count].copy())
+
+
+def _inner_faces(grid: Grid, cell: Node) -> Iterator[tuple[int, int, int]]:
+    """Those with a cell beyond them: the axis, whether this cell is the later one, and the face's number."""
     counts = grid.counts(0)
-    for axis, bit in ((-1, LEFT), (-2, UP), (-3, BACK))[: grid.joined]:
-        for is_later in 0, 1:
-            position = list(cell.position)
-            position[axis] += 1 - is_later  # a face is numbered after the cell behind it
-            if not 0 < position[axis] < counts[axis]:
-                continue
-            face = (..., is_later - 1) + (slice(None),) * (-1 - axis)
-            regions = raster[face].ravel()
-            marks = (links[face] & bit > 0) | (not is_later) if labels is None else labels[face]
-            marks = marks.ravel().astype(np.int64)
-            changes = (regions[1:] != regions[:-1]) | (marks[1:] != marks[:-1])
-            bounds = np.concatenate([[0], np.flatnonzero(changes) + 1, [regions.size]])
-            starts = bounds[:-1]
-            base = (3 * int(np.ravel_multi_index(position, counts)) - axis) * math.prod(grid.cell)
-            columns = (
-                base + starts,
-                base + bounds[1:],
-                np.full(len(starts), is_later),
-                marks[starts],
-                regions[starts],
-            )
-            runs.append(np.stack(columns, axis=1))
-            strength = np.zeros(regions.size) if gradient is None else gradient[face].ravel()
-            gradients.append(np.add.reduceat(strength, starts, dtype=np.float64) / np.diff(bounds))
-    return Ports(np.concatenate(runs), np.concatenate(gradients))
+    index = int(np.ravel_multi_index(cell.position, counts))
+    for axis in range(-1, -grid.joined - 1, -1):
+        if cell.position[axis] + 1 < counts[axis]:  # a face is numbered after the later cell
+            yield axis, 0, 3 * (index + math.prod(counts[axis:][1:])) - axis
+        if cell.position[axis] > 0:
+            yield axis, 1, 3 * index - axis
+
+
+@kernel
+def _face_runs(
+    starts: np.ndarray, owners: np.ndarray, shape: Shape, first: Shape, stop: Shape, marks: np.ndarray,
+    strides: Shape, kept_bits: int, set_bits: int, gradient: np.ndarray, place: int, is_later: int,
+    runs: np.ndarray, gradients: np.ndarray,
+) -> int:  # fmt: skip
+    """Of the pixels from `first` up to `stop`, which are numbered from `place`."""
+    last, run, one = -1, np.uint64(0), np.uint64(1)
+    for z in range(first[0], stop[0]):
+        for y in range(first[1], stop[1]):
+            for x in range(first[2], stop[2]):
+                at = (z * shape[1] + y) * shape[2] + x
+                while starts[run + one] <= at:
+                    run += one
+                mark = (
+                    np.int64(marks[z * strides[0] + y * strides[1] + x * strides[2]]) & kept_bits | set_bits
+                )
+                if last < 0 or owners[run] != runs[last, _REGION] or mark != runs[last, _MARK]:
+                    last += 1
+                    runs[last, _START], runs[last, _IS_LATER], gradients[last] = place, is_later, 0
+                    runs[last, _MARK], runs[last, _REGION] = mark, owners[run]
+                runs[last, _STOP] = place = place + 1
+                gradients[last] += gradient[at] if gradient.size else 0
+    for k in range(last + 1):
+        gradients[k] /= runs[k, _STOP] - runs[k, _START]
+    return last + 1

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.compiler import kernel, strided
+from tiledseg.core.compiler import kernel
+from tiledseg.core.memory import strided
 from tiledseg.regions.components import Pieces
 
 AREA, GROUND_AREA, COORDINATES = 0, 1, slice(2, 5)  # the columns of `shape_tally`'s sums

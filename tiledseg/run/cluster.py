@@ -31,6 +31,8 @@ LOOPBACK = "127.0.0.1"
 # For the clusters that we start. Workers hold no results, so there is nothing to steal back, spill or show.
 DASK_CONFIG = {
     "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.tick.interval": "500ms",
     "distributed.worker.profile.enabled": False,
     "distributed.worker.http.routes": [],
     "distributed.scheduler.active-memory-manager.start": False,
@@ -40,8 +42,9 @@ DASK_CONFIG = {
 # dask's own values make glibc return every large array to the system, and fault it in again for each tile.
 WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _INLINE_BYTES = 100_000
-# A future costs the driver and scheduler about 5 ms, which these keep to a quarter of one core.
-_BUNDLE_SECONDS = 1.0
+# Neighbouring tiles share chunks, so they go to one worker together. And a future costs the driver and
+# scheduler about 5 ms, which the second figure keeps to a quarter of one core.
+_BUNDLE_SECONDS = 3.0
 _BUNDLE_SECONDS_PER_THREAD = 0.02
 _LARGEST_BUNDLE = 256
 _SECONDS_BETWEEN_NOTICES = 60

@@ -28,7 +28,7 @@ def convert_image(
         shard = shard_shape(
             image.shape,
             tuple(min(side, CHUNK // 8) for side in chunks),
-            len(image.channels) * image.dtype.itemsize,
+            image.pixel_bytes,
         )
         pixels = Pyramid(store, image.shape, image.axes, image.dtype, shard, image.geometry, image.channels)
         copy = Copy.into(image.read, pixels, store / converted.NODATA)

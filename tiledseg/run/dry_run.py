@@ -43,7 +43,7 @@ def estimate(image: Image, out: Location, request: Request, capacity: Capacity, 
     job, used = size_job(image, request, capacity, plan.tile if plan else request.run.tile)
     stages = [stage for stage in result_stages(job, MemoryScratch(), out) if stage.count]
     pixels = math.prod(image.shape)
-    staged_bytes = pixels * len(image.channels) * image.dtype.itemsize * image.needs_staging
+    staged_bytes = pixels * image.pixel_bytes * image.needs_staging
     first = _SECONDS_TO_FIT if request.model is None else _SECONDS_TO_CHECK_A_MODEL
     return Estimate(
         pixels=pixels,

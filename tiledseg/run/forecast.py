@@ -4,6 +4,7 @@ import math
 
 from tiledseg.nuv.settings import SegmentSettings
 from tiledseg.run.job import Job
+from tiledseg.run.loading import Loads
 
 
 def tile_seconds(job: Job) -> float:
@@ -20,12 +21,10 @@ def tile_seconds(job: Job) -> float:
 
 def task_bytes(job: Job) -> int:
     """Peak memory of one running task, beyond that of an idle process."""
-    sides = [min(side, length) for side, length in zip(job.tile_shape, job.image.shape, strict=True)]
-    channels, tile = len(job.image.channels), math.prod(sides)
-    read = math.prod(sides[:-2]) * math.prod(side + 2 * job.halo for side in sides[-2:])
-    cell = math.prod(min(side, job.settings.cell) + 2 * job.halo for side in sides[-2:])
-    work = cell * (160 + 9 * channels) if job.has_regions else cell * 40
-    return read * channels * job.image.dtype.itemsize + tile * (14 if job.has_regions else 4) + work
+    tile, cell = (list(map(min, box, job.image.shape)) for box in (job.tile_shape, job.grid.cell))
+    cell_pixels = math.prod(side + 2 * job.halo for side in cell[-2:])
+    work = cell_pixels * (160 + 9 * len(job.image.channels) if job.has_regions else 40)
+    return Loads(job).bytes_each + math.prod(tile) * (14 if job.has_regions else 4) + work
 
 
 def disk_bytes(job: Job) -> int:

@@ -2,29 +2,34 @@
 
 import numpy as np
 
+from tiledseg.core.grid import Node
 from tiledseg.io.scratch import MemoryScratch
 from tiledseg.run.executor import run_stages
 from tiledseg.run.job import Job
+from tiledseg.run.loading import Loads, load
+from tiledseg.run.methods import classify_tile
 from tiledseg.run.stage import Stage
 from tiledseg.run.stitching import Stitching, array_types
 
 
 def run_in_memory(job: Job) -> list[np.ndarray]:
     """An array for each entry of `array_types(job)`."""
-    stitching = Stitching(job, MemoryScratch())
+    stitching, loads = Stitching(job, MemoryScratch()), Loads(job)
     results = [np.zeros(job.image.shape, dtype) for dtype in array_types(job)]
 
-    def settle(index: int) -> None:
-        stitching.settle(job.node(index), job.read(job.node(index)))
+    def parts(tile: Node) -> list[np.ndarray]:
+        return [result[job.grid.window(tile)] for result in results]
 
-    def fill(index: int) -> None:
-        tile = job.node(index)
-        parts = [result[job.grid.window(tile)] for result in results]
-        if job.has_regions:
-            stitching.finish(tile, parts)
-        else:
-            job.classify(tile, job.read(tile), parts)
+    def run_load(index: int) -> None:
+        for tile, around in load(job, loads.tiles(index)):
+            if job.has_regions:
+                stitching.settle(tile, around)
+            else:
+                classify_tile(job, tile, around, parts(tile))
 
-    stages = [Stage("tiles", job.tiles, settle, 0), *stitching.stages()] if job.has_regions else []
-    run_stages([*stages, Stage("labels", job.tiles, fill, 0)])
+    def finish(index: int) -> None:
+        stitching.finish(job.node(index), parts(job.node(index)))
+
+    joining = [*stitching.stages(), Stage("labels", job.tiles, finish, 0)] if job.has_regions else []
+    run_stages([Stage("tiles", len(loads), run_load, 0), *joining])
     return results

@@ -2,15 +2,9 @@
 
 import bisect
 import itertools
-import operator
-import os
-import shutil
-import tempfile
 import uuid
-import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -19,45 +13,16 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from tiledseg.core.errors import TiledsegError
-from tiledseg.core.grid import Window, overlap, relative, window_shape
-from tiledseg.io.location import Location, locate, write_bytes
+from tiledseg.core.grid import Node, Window, overlap, relative, window_shape
 from tiledseg.io.scratch import FolderScratch, MemoryScratch
 from tiledseg.run.job import Job
+from tiledseg.run.loading import Loads, load, load_window
+from tiledseg.run.methods import classify_tile
+from tiledseg.run.spill import SpillFolder
 from tiledseg.run.stitching import Stitching, array_types
 
-_MARKER = "made-by-tiledseg"
-
-
-class SpillFolder:
-    """Scratch space that goes with the last graph that uses it, or at exit if one has been sent away."""
-
-    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
-        base = locate(parent or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
-        self.location = base / f"tiledseg-{uuid.uuid4().hex}"
-        if isinstance(self.location, Path):
-            self.location.mkdir(mode=0o700, parents=True)
-        write_bytes(self.location / _MARKER, b"")
-        self._owner: object = _Owner()
-        weakref.finalize(self._owner, _remove, self.location)
-
-    def __getstate__(self) -> dict[str, Any]:
-        _SENT.add(self._owner)
-        return {"location": self.location, "_owner": None}
-
-
-class _Owner:
-    pass
-
-
-_SENT: set[object] = set()
-
-
-def _remove(location: Location) -> None:
-    if isinstance(location, Path):
-        shutil.rmtree(location, ignore_errors=True)
-    else:
-        location.fs.rm(location.path, recursive=True)
+Context = tuple[Stitching, SpillFolder | None]
+TileArrays = dict[Node, Sequence[np.ndarray]]
 
 
 def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
@@ -71,43 +36,37 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
         graph[key] = Task(key, function, *arguments)
         return TaskRef(key)
 
-    def pixels(index: int) -> Task | None:
-        return (
-            None
-            if source is None
-            else _window_task(source, job.source_window(job.grid.window(job.node(index))))
-        )
-
     def barrier(step: str, tasks: Iterable[TaskRef]) -> TaskRef:
         return add(f"{step}-done-{name}", _first, ready, *tasks)
 
     graph[name] = DataNode(name, (stitching, folder))
-    ready, tiles = TaskRef(name), range(job.tiles)
+    ready, loads = TaskRef(name), Loads(job)
+    makers: dict[Node, TaskRef] = {}
+    for index in range(len(loads)):
+        tiles = tuple(loads.tiles(index))
+        pixels = None if source is None else _window_task(source, load_window(job, tiles))
+        task = add((f"load-{name}", index), _settle if job.has_regions else _classify, ready, tiles, pixels)
+        makers |= dict.fromkeys(tiles, task)
     if job.has_regions:
-        ready = barrier("settle", [add((f"settle-{name}", i), _settle, ready, i, pixels(i)) for i in tiles])
+        ready = barrier("settle", dict.fromkeys(makers.values()))
         for number, stage in enumerate(stitching.stages()):
-            tasks = [
-                add((f"join-{name}", number, i), _run_stage, ready, number, i) for i in range(stage.count)
-            ]
+            steps = range(stage.count)
+            tasks = [add((f"join-{name}", number, step), _run_stage, ready, number, step) for step in steps]
             ready = barrier(f"join{number}", tasks)
-    for i in tiles:
-        add((f"tile-{name}", i), _arrays, ready, i, None if job.has_regions else pixels(i))
+        makers = {tile: add((f"finish-{name}", *tile.position), _finish, ready, tile) for tile in makers}
+
     chunks = da.core.normalize_chunks(job.tile_shape, job.image.shape)
     shared = HighLevelGraph.from_collections(name, graph, [] if source is None else [source])
     arrays = []
     for place, dtype in enumerate(array_types(job)):
         output = f"labels{place}-{name}"
-        keys = ((output, *job.node(i).position) for i in tiles)
         layer: dict[Any, Task] = {
-            key: Task(key, operator.getitem, TaskRef((f"tile-{name}", i)), place)
-            for i, key in enumerate(keys)
+            (output, *tile.position): Task((output, *tile.position), _pick, task, tile, place)
+            for tile, task in makers.items()
         }
         layers = HighLevelGraph({**shared.layers, output: layer}, {**shared.dependencies, output: {name}})
         arrays.append(da.Array(layers, output, chunks, meta=np.empty((0,) * len(chunks), dtype)))
     return arrays
-
-
-Context = tuple[Stitching, SpillFolder | None]
 
 
 def _first(context: Context, *_: None) -> Context:
@@ -116,17 +75,24 @@ def _first(context: Context, *_: None) -> Context:
 
 def _checked(context: Context) -> Stitching:
     stitching, folder = context
-    if folder and not stitching.scratch.has(_MARKER):
-        raise TiledsegError(
-            f"a worker cannot see {folder.location}: pass scratch=, a folder that all workers share"
-        )
+    if folder:
+        folder.check_seen()
     return stitching
 
 
-def _settle(context: Context, index: int, pixels: np.ndarray | None) -> None:
+def _classify(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> TileArrays:
+    job = _checked(context).job
+    return {tile: classify_tile(job, tile, around) for tile, around in load(job, tiles, pixels)}
+
+
+def _settle(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> None:
     stitching = _checked(context)
-    tile = stitching.job.node(index)
-    _once(stitching, f"settle/{index}", lambda: stitching.settle(tile, stitching.job.read(tile, pixels)))
+
+    def settle_each() -> None:
+        for tile, around in load(stitching.job, tiles, pixels):
+            stitching.settle(tile, around)
+
+    _once(stitching, f"settle/{tiles[0].key}", settle_each)
 
 
 def _run_stage(context: Context, number: int, index: int) -> None:
@@ -141,12 +107,13 @@ def _once(stitching: Stitching, key: str, action: Callable[[], Any]) -> None:
         stitching.scratch.put(f"done/{key}", True)
 
 
-def _arrays(context: Context, index: int, pixels: np.ndarray | None) -> list[np.ndarray]:
+def _finish(context: Context, tile: Node) -> TileArrays:
     stitching = _checked(context)
-    job, tile = stitching.job, stitching.job.node(index)
-    if job.has_regions:
-        return stitching.final_arrays(tile, array_types(job))
-    return job.classify(tile, job.read(tile, pixels))
+    return {tile: stitching.final_arrays(tile, array_types(stitching.job))}
+
+
+def _pick(arrays: TileArrays, tile: Node, place: int) -> np.ndarray:
+    return arrays[tile][place]
 
 
 def _window_task(array: da.Array, window: Window) -> Task:

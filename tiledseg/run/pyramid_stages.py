@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tiledseg.core.grid import Shape, Window, blocks, relative, window_shape
+from tiledseg.core.grid import blocks, relative, window_shape
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.run.stage import Stage
 
@@ -20,28 +20,11 @@ def pyramid_stages(pyramid: Pyramid) -> Iterator[Stage]:
         shape = pyramid.shapes[level]
         seconds = 4 * math.prod(shape) * len(pyramid.channels or "1") * _SECONDS_PER_VALUE
         task = functools.partial(_fill_shard, pyramid, level)
-        yield Stage(f"{name} level {level}", block_count(shape, pyramid.shard), task, seconds)
-
-
-def block_count(shape: Shape, block: Shape) -> int:
-    return math.prod(_counts(shape, block))
-
-
-def block_window(shape: Shape, block: Shape, index: int) -> Window:
-    """The `index`th block of an array, in raster order."""
-    position = map(int, np.unravel_index(index, _counts(shape, block)))
-    return tuple(
-        slice(place * side, min((place + 1) * side, length))
-        for place, side, length in zip(position, block, shape, strict=True)
-    )
-
-
-def _counts(shape: Shape, block: Shape) -> Shape:
-    return tuple(-(-length // side) for length, side in zip(shape, block, strict=True))
+        yield Stage(f"{name} level {level}", pyramid.shard_count(level), task, seconds)
 
 
 def _fill_shard(pyramid: Pyramid, level: int, index: int) -> None:
-    window = block_window(pyramid.shapes[level], pyramid.shard, index)
+    window = pyramid.shard_window(index, level)
     channels = () if pyramid.channels is None else (len(pyramid.channels),)
     # Channels lie first in memory, as they do in the store.
     coarse = np.empty((*channels, *window_shape(window)), pyramid.dtype)

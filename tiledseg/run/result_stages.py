@@ -2,24 +2,28 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tiledseg.core.grid import Node, Window, blocks, relative
+from tiledseg.core.grid import Node, Window, blocks, floor_to_power_of_two, relative
+from tiledseg.core.memory import is_blank
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.location import Location
 from tiledseg.io.pyramid import Pyramid
-from tiledseg.io.render import CLASS_PALETTE
 from tiledseg.io.scratch import Scratch
 from tiledseg.run.forecast import tile_seconds
-from tiledseg.run.job import Job, Surroundings
+from tiledseg.run.job import Job
+from tiledseg.run.loading import Loads, Surroundings, load
+from tiledseg.run.methods import classify_tile
 from tiledseg.run.pyramid_stages import pyramid_stages
 from tiledseg.run.stage import Stage
 from tiledseg.run.stitching import Stitching, id_type
 
 if TYPE_CHECKING:
-    from tiledseg.run.measuring import TableWriter
+    from tiledseg.run.table_writer import TableWriter
 
 _OVERVIEW_SIDE, _LARGEST_OVERVIEW_FACTOR = 1024, 16
 _TILES_PER_TOTAL = 256
@@ -56,8 +60,8 @@ def result_summary(job: Job, scratch: Scratch) -> dict[str, Any]:
 
 def overview_factor(job: Job) -> int:
     """The overview keeps every nth pixel, which spares the preview and the viewer a pass over the image."""
-    wanted = max(max(job.image.shape[-2:]) // _OVERVIEW_SIDE, 1)
-    return min(1 << wanted.bit_length() - 1, _LARGEST_OVERVIEW_FACTOR, job.settings.cell)
+    wanted = floor_to_power_of_two(max(job.image.shape[-2:]) // _OVERVIEW_SIDE)
+    return min(wanted, _LARGEST_OVERVIEW_FACTOR, job.settings.cell)
 
 
 def _total_groups(job: Job) -> int:
@@ -75,13 +79,13 @@ class _ResultWriter:
         create = Stage("preparing stores", 1, self._create, 0)
         if job.has_regions:
             stages = [
-                Stage("tiles", job.tiles, self._run_tile, tile_seconds(job)),
+                Stage("tiles", len(self._loads), self._run_load, tile_seconds(job)),
                 *self._stitching.stages(),
                 create,
             ]
             stages.append(Stage("writing labels", job.tiles, self._write_final_tile, writing))
         else:
-            stages = [create, Stage("tiles", job.tiles, self._run_tile, tile_seconds(job) + writing)]
+            stages = [create, Stage("tiles", len(self._loads), self._run_load, tile_seconds(job) + writing)]
         if "segments" in job.outputs:
             stages += self._table().stages()
         for name in "overview", *job.outputs:
@@ -92,6 +96,10 @@ class _ResultWriter:
             Stage("adding up", _total_groups(job), self._add_up, 0),
             Stage("closing stores", 1, self._finish, 0),
         ]
+
+    @functools.cached_property
+    def _loads(self) -> Loads:
+        return Loads(self.job)
 
     @property
     def _stitching(self) -> Stitching:
@@ -114,7 +122,7 @@ class _ResultWriter:
         return Pyramid(location, image.shape, image.axes, dtype, job.tile_shape, image.geometry)
 
     def _table(self) -> "TableWriter":
-        from tiledseg.run.measuring import TableWriter  # pyarrow is slow to import
+        from tiledseg.run.table_writer import TableWriter  # pyarrow is slow to import
 
         return TableWriter(self._stitching, self.folder / "segments.parquet")
 
@@ -122,16 +130,15 @@ class _ResultWriter:
         for name in "overview", *self.job.outputs:
             self._pyramid(name).create()
 
-    def _run_tile(self, index: int) -> None:
-        tile = self.job.node(index)
-        around = self.job.read(tile)
-        self._write_overview(tile, around)
-        if not self.job.has_regions:
-            self._write_arrays(index, self.job.classify(tile, around))
-            return
-        pieces = self._stitching.settle(tile, around)
-        if "segments" in self.job.outputs:
-            self._table().measure(tile, around, pieces)
+    def _run_load(self, index: int) -> None:
+        for tile, around in load(self.job, self._loads.tiles(index)):
+            self._write_overview(tile, around)
+            if not self.job.has_regions:
+                self._write_arrays(tile, classify_tile(self.job, tile, around))
+                continue
+            pieces = self._stitching.settle(tile, around)
+            if "segments" in self.job.outputs:
+                self._table().measure(tile, around, pieces)
 
     def _write_overview(self, tile: Node, around: Surroundings) -> None:
         window, factor = self.job.grid.window(tile), overview_factor(self.job)
@@ -147,17 +154,17 @@ class _ResultWriter:
             self._pyramid("overview").write(small, pixels)
 
     def _write_final_tile(self, index: int) -> None:
-        dtypes = [self._pyramid(name).dtype for name in self.job.outputs]
-        arrays = self._stitching.final_arrays(self.job.node(index), dtypes)
-        self._write_arrays(index, arrays)
+        tile, dtypes = self.job.node(index), [self._pyramid(name).dtype for name in self.job.outputs]
+        arrays = self._stitching.final_arrays(tile, dtypes)
+        self._write_arrays(tile, arrays)
         if "segments" in self.job.outputs:
-            self._table().keep_rims(self.job.node(index), arrays[-1])
+            self._table().keep_rims(tile, arrays[-1])
 
-    def _write_arrays(self, index: int, arrays: list[np.ndarray]) -> None:
-        window = self.job.grid.window(self.job.node(index))
+    def _write_arrays(self, tile: Node, arrays: Sequence[np.ndarray]) -> None:
+        window = self.job.grid.window(tile)
         for name, array in zip(self.job.outputs, arrays, strict=True):
             self._pyramid(name).write(window, array)
-        self.scratch.put(f"areas/{index}", self._areas(window, arrays[0]))
+        self.scratch.put(f"areas/{tile.key}", self._areas(window, arrays[0]))
 
     def _areas(self, window: Window, labels: np.ndarray) -> np.ndarray:
         """The pixels and the ground area of each class, or of all valid pixels if there are no classes."""
@@ -166,7 +173,7 @@ class _ResultWriter:
         totals = np.zeros((2, len(numbers)))
         for cell in blocks(window, job.grid.cell):
             part = np.ascontiguousarray(labels[relative(cell, window)])
-            if not (part.flat[0] or part.any()):
+            if is_blank(part):
                 continue
             row_areas = geometry.pixel_areas(cell[-2], (cell[-1].start + cell[-1].stop) // 2)
             for k, number in enumerate(numbers):
@@ -185,7 +192,8 @@ class _ResultWriter:
 
     def _add_up(self, group: int) -> None:
         tiles = range(self.job.tiles)[group * _TILES_PER_TOTAL : (group + 1) * _TILES_PER_TOTAL]
-        self.scratch.put(f"totals/{group}", sum(self.scratch.get(f"areas/{index}") for index in tiles))
+        areas = (self.scratch.get(f"areas/{self.job.node(index).key}") for index in tiles)
+        self.scratch.put(f"totals/{group}", sum(areas))
 
     def _finish(self, _: int) -> None:
         for name in "overview", *self.job.outputs:

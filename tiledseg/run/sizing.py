@@ -8,11 +8,13 @@ from tiledseg.io.image import Image
 from tiledseg.io.readers.chunks import CACHE_BYTES
 from tiledseg.run.forecast import task_bytes
 from tiledseg.run.job import Job
+from tiledseg.run.loading import has_deep_chunks
 from tiledseg.run.request import Request
 from tiledseg.run.settings import THREADS_PER_PROCESS, gigabytes
 
 PROCESS_BYTES = 290_000_000  # Python, the libraries, the kernels and the preview
-TILE_SIDES = (2048, 1024, 512)
+TILE_SIDES = (2048, 1024, 512)  # a pile of the largest could not be as deep as a deep chunk
+_TILE_VALUES = 2048**2 * 8  # of all channels, in the tile of an array function
 _THREADS_THAT_SCALE = 4
 _SECONDS_WORTH_A_PROCESS = 5  # for each thread: less is done before a process has started
 _PIXELS_PER_SECOND = 10_000_000
@@ -32,7 +34,7 @@ class Capacity:
         return PROCESS_BYTES * ((self.processes or 0) + (not self.is_cluster))
 
     def peak_bytes(self, job: Job) -> int:
-        image_bytes = job.pixels * len(job.image.channels) * job.image.dtype.itemsize
+        image_bytes = job.pixels * job.image.pixel_bytes
         caches = (self.processes or 1) * min(CACHE_BYTES, image_bytes)
         return self.process_bytes + caches + min(self.threads, job.tiles) * task_bytes(job)
 
@@ -49,7 +51,8 @@ class Capacity:
 
 def size_job(image: Image, request: Request, capacity: Capacity, tile: int | None) -> tuple[Job, Capacity]:
     """The largest tile with which every thread has work and memory; failing that, fewer threads."""
-    jobs = [Job(image, request.model, request.settings, side) for side in ([tile] if tile else TILE_SIDES)]
+    sides = [tile] if tile else TILE_SIDES[has_deep_chunks(image) :]
+    jobs = [Job(image, request.model, request.settings, side) for side in sides]
     while len(jobs) > 1 and capacity.threads > 1 and jobs[0].tiles < 4 * capacity.threads:
         del jobs[0]
     for threads in range(capacity.threads, capacity.threads - 1 if capacity.is_cluster else 0, -1):
@@ -58,6 +61,13 @@ def size_job(image: Image, request: Request, capacity: Capacity, tile: int | Non
             if used.peak_bytes(job) <= capacity.memory:
                 return job, used
     raise TiledsegError(_too_little_memory(jobs[-1], used))
+
+
+def array_tile(image: Image) -> int:
+    """For the array functions: small enough to share out a middling image, and to hold many channels."""
+    is_large = math.prod(image.shape[-2:]) > 4096**2 and not has_deep_chunks(image)
+    sides = TILE_SIDES[not is_large :]
+    return next((side for side in sides if side * side * len(image.channels) <= _TILE_VALUES), sides[-1])
 
 
 def _too_little_memory(job: Job, used: Capacity) -> str:

@@ -17,7 +17,6 @@ from tiledseg.io.readers.mask_band import WithMaskBand
 from tiledseg.io.readers.masks import ImageMask
 from tiledseg.io.readers.source import Raster
 from tiledseg.io.readers.stored import StoredRaster
-from tiledseg.run.pyramid_stages import block_count, block_window
 from tiledseg.run.stage import Stage
 
 SHARD_BYTES = 64 * 2**20
@@ -41,25 +40,21 @@ class Copy:
 
     def stage(self, name: str, in_order: bool = False) -> Stage:
         """A task per shard, or one for them all `in_order`."""
-        count = block_count(self.pixels.shape, self.pixels.shard)
-        size = (
-            math.prod(self.pixels.shape)
-            * len(self.pixels.channels or ())
-            * np.dtype(self.pixels.dtype).itemsize
-        )
+        pixel_bytes = len(self.pixels.channels or ()) * np.dtype(self.pixels.dtype).itemsize
+        seconds = math.prod(self.pixels.shape) * pixel_bytes * _SECONDS_PER_BYTE
         if in_order:
-            return Stage(name, 1, self._copy_all, size * _SECONDS_PER_BYTE)
-        return Stage(name, count, self._copy_shard, size * _SECONDS_PER_BYTE)
+            return Stage(name, 1, self._copy_all, seconds)
+        return Stage(name, self.pixels.shard_count(), self._copy_shard, seconds)
 
     def _copy_shard(self, index: int) -> None:
-        window = block_window(self.pixels.shape, self.pixels.shard, index)
+        window = self.pixels.shard_window(index)
         pixels, valid = self.read(window)
         self.pixels.write(window, pixels)
         if valid is not None:
             self.nodata.write(window, ~valid)
 
     def _copy_all(self, _: int) -> None:
-        for index in range(block_count(self.pixels.shape, self.pixels.shard)):
+        for index in range(self.pixels.shard_count()):
             self._copy_shard(index)
 
 
@@ -73,7 +68,7 @@ def staging_stages(image: Image, folder: Location, what: str = "image") -> tuple
         return stages, image
     stored = image.plan.stored
     limits.check_block(image.name, (*map(min, stored.chunks, stored.shape), len(image.channels)), image.dtype)
-    shard = shard_shape(stored.shape, stored.chunks, len(image.channels) * image.dtype.itemsize)
+    shard = shard_shape(stored.shape, stored.chunks, image.pixel_bytes)
     pixels = Pyramid(
         folder / "pixels",
         stored.shape,

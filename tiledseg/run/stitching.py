@@ -8,13 +8,16 @@ import numpy as np
 import numpy.typing as npt
 
 from tiledseg.core.grid import Node, window_shape
+from tiledseg.io.image import Block
 from tiledseg.io.scratch import Scratch
 from tiledseg.regions.components import Pieces
 from tiledseg.regions.numbering import Numbering, Outcome
 from tiledseg.regions.tile import paint_tile, settle_tile
 from tiledseg.regions.tree import Frontier, join_frontiers
 from tiledseg.run.forecast import tile_seconds
-from tiledseg.run.job import Job, Surroundings
+from tiledseg.run.job import Job
+from tiledseg.run.loading import Surroundings
+from tiledseg.run.methods import classify_tile, look_at_cell
 from tiledseg.run.stage import Stage
 
 _JOIN_SHARE = 0.02  # of the time that the tiles take, on the first level above them
@@ -28,11 +31,13 @@ class Stitching:
     def settle(self, tile: Node, around: Surroundings) -> list[Pieces]:
         """Run the method on a tile, and do all that can be done without its neighbours."""
         job = self.job
-        arrays = job.classify(tile, around) if "classes" in job.outputs else []
-        look = job.looker(tile, around, arrays[0] if arrays else None)
+        if "classes" in job.outputs:
+            arrays = classify_tile(job, tile, around)
+            around = Surroundings(Block(arrays[0][..., None], None), job.grid.window(tile))
+            if "confidence" in job.outputs:
+                self.scratch.put(f"classes/{tile.key}", arrays)
+        look = functools.partial(look_at_cell, job, around)
         pieces, frontier, outcome = settle_tile(job.grid, tile, look, job.rule)
-        if "confidence" in job.outputs:
-            self.scratch.put(f"classes/{tile.key}", arrays)
         self.scratch.put(f"pieces/{tile.key}", pieces)
         self._keep(tile, frontier, outcome)
         return pieces

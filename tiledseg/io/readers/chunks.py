@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import cachetools
 import numpy as np
 
-from tiledseg.core.grid import Shape, Window, window_shape
+from tiledseg.core.grid import Shape, Window, block_window, window_shape
 from tiledseg.io.location import Location, is_local, reading
 
 CACHE_BYTES = 128 * 2**20  # per process
@@ -39,8 +39,7 @@ class ChunkedPixels:
         raise NotImplementedError
 
     def chunk_window(self, index: Shape) -> Window:
-        places = zip(index, self.chunks, self.shape, strict=True)
-        return tuple(slice(place * side, min((place + 1) * side, length)) for place, side, length in places)
+        return block_window(self.shape, self.chunks, index)
 
     def read(self, windows: Sequence[Window]) -> list[np.ndarray]:
         arrays = [np.empty(window_shape(window), self.dtype) for window in windows]

@@ -12,7 +12,7 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
-from tiledseg.core.grid import Shape
+from tiledseg.core.grid import Shape, block_counts
 from tiledseg.io.location import Location, read_ranges
 from tiledseg.io.readers.chunks import ChunkedPixels
 from tiledseg.io.readers.jpeg import decode_jpeg
@@ -47,7 +47,7 @@ class TiffPixels(ChunkedPixels):
         for place, length in zip(index[:-5], self.shape, strict=False):
             number = number * length + place
         group = self.chunks[-3] // self.segment[-3]
-        counts = [-(-length // side) for length, side in zip(self.shape[-5:], self.segment, strict=True)]
+        counts = block_counts(self.shape[-5:], self.segment)
         sample, depth, row, column, _ = index[-5:]
         first = ((sample * counts[1] + depth) * counts[2] + row * group) * counts[3] + column
         return _pages(self)[number], range(first, first + min(group, counts[2] - row * group))

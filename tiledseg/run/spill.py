@@ -1,0 +1,44 @@
+"""The scratch folder of a lazy array, which nobody is there to close."""
+
+import os
+import tempfile
+import uuid
+import weakref
+from typing import Any
+
+from tiledseg.core.errors import TiledsegError
+from tiledseg.io.location import locate, write_bytes
+from tiledseg.io.tree import make_folder, remove
+
+_MARKER = "made-by-tiledseg"
+
+
+class SpillFolder:
+    """Scratch space that goes with the last graph that uses it, or at exit if one has been sent away."""
+
+    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
+        import dask
+
+        base = locate(parent or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
+        self.location = base / f"tiledseg-{uuid.uuid4().hex}"
+        make_folder(self.location, 0o700)
+        write_bytes(self.location / _MARKER, b"")
+        self._owner: object = _Owner()
+        weakref.finalize(self._owner, remove, self.location)
+
+    def check_seen(self) -> None:
+        if not (self.location / _MARKER).exists():
+            raise TiledsegError(
+                f"a worker cannot see {self.location}: pass scratch=, a folder that all workers share"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        _SENT.add(self._owner)
+        return {"location": self.location, "_owner": None}
+
+
+class _Owner:
+    pass
+
+
+_SENT: set[object] = set()

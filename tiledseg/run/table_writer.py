@@ -1,0 +1,123 @@
+"""The segment table of a batch run, written tile by tile."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiledseg.core.grid import Node, Window, grow, overlap, relative, window_shape
+from tiledseg.core.memory import is_blank
+from tiledseg.io.location import Location
+from tiledseg.io.table import TableLayout, write_part
+from tiledseg.regions.components import Pieces
+from tiledseg.regions.measure import (
+    PERIMETER_REACH,
+    Measures,
+    complete_measures,
+)
+from tiledseg.regions.tally import Tally
+from tiledseg.regions.tile import each_cell, paint_tile
+from tiledseg.run.cell_measures import cell_perimeters, cell_tally, fold_cells
+from tiledseg.run.loading import Surroundings
+from tiledseg.run.stage import Stage
+from tiledseg.run.stitching import Stitching, id_type
+
+_SECONDS_PER_PIXEL = 8e-9
+
+
+@dataclass(frozen=True)
+class TableWriter:
+    """Rows go up the grid's tree, and each is written by the node that finished its segment."""
+
+    stitching: Stitching
+    location: Location
+
+    def measure(self, tile: Node, around: Surroundings, pieces: list[Pieces]) -> None:
+        """While the tile's pixels are at hand, so that they are read only once."""
+        job = self.stitching.job
+        cells = each_cell(job.grid, tile, pieces)
+        tallies = [cell_tally(found, cell, around, job.image.geometry) for cell, found, _ in cells]
+        self.stitching.scratch.put(f"tallies/{tile.key}", Tally.concatenate(tallies))
+
+    def keep_rims(self, tile: Node, segments: np.ndarray) -> None:
+        """The tile's outermost final labels, which its neighbours' perimeters depend on."""
+        window = self.stitching.job.grid.window(tile)
+        if self.stitching.job.grid.joined == 2 and not is_blank(segments):
+            rims = [segments[relative(rim, window)] for rim in _rims(window)]
+            self.stitching.scratch.put(f"rims/{tile.key}", rims)
+
+    def _labels_around(self, tile: Node, outer: Window, pieces: list[Pieces], ids: np.ndarray) -> np.ndarray:
+        """Painting them again is quicker than reading the label store."""
+        job, scratch = self.stitching.job, self.stitching.scratch
+        labels = np.zeros(window_shape(outer), id_type(self.stitching.counts()[0]))
+        paint_tile(job.grid, tile, pieces, ids, labels[relative(job.grid.window(tile), outer)])
+        for other in job.grid.touching(job.tile_level, outer):
+            if other != tile and scratch.has(f"rims/{other.key}"):
+                for rim, values in zip(
+                    _rims(job.grid.window(other)), scratch.get(f"rims/{other.key}"), strict=True
+                ):
+                    if min(window_shape(common := overlap(rim, outer))) > 0:
+                        labels[relative(common, outer)] = values[relative(common, rim)]
+        return labels
+
+    def stages(self) -> list[Stage]:
+        job = self.stitching.job
+        return [
+            Stage(
+                f"table {level - job.tile_level + 1}",
+                job.grid.count(level),
+                functools.partial(self._write_node, level),
+                job.pixels * _SECONDS_PER_PIXEL / (1 if level == job.tile_level else 10 * level),
+            )
+            for level in range(job.tile_level, job.grid.root.level + 1)
+        ]
+
+    def _write_node(self, level: int, index: int) -> None:
+        job, scratch = self.stitching.job, self.stitching.scratch
+        node = job.grid.node(level, index)
+        if level == job.tile_level:
+            measures = self._tile_measures(node)
+        else:
+            measures = Measures.combine(
+                [scratch.get(f"rows/{child.key}", Measures) for child in job.grid.children(node)]
+            )
+        is_open = np.isin(measures.ids, self.stitching.numbering(node).frontier[0])
+        scratch.put(f"rows/{node.key}", measures.take(is_open))
+        done = measures.take(~is_open)
+        if job.tiles == 1:
+            write_part(self.location, self._layout().table(done))
+        elif len(done.ids) or (node == job.grid.root and not self.stitching.counts()[0]):
+            first = done.ids[0] if len(done.ids) else 0
+            write_part(self.location / f"part-{first:015}.parquet", self._layout().table(done))
+
+    def _tile_measures(self, tile: Node) -> Measures:
+        job = self.stitching.job
+        pieces, (ids, *parents, classes) = self.stitching.final_ids(tile)
+        attached = [classes] if "classes" in job.outputs else parents
+        tally = self.stitching.scratch.get(f"tallies/{tile.key}", Tally)
+        outer = grow(job.grid.window(tile), PERIMETER_REACH, job.grid.shape)
+        labels = self._labels_around(tile, outer, pieces, ids) if job.grid.joined == 2 and len(ids) else None
+        by_cell = []
+        for cell, found, rows in each_cell(job.grid, tile, pieces):
+            perimeters = cell_perimeters(job.grid, cell, found, labels, outer)
+            by_cell.append(
+                complete_measures(tally.take(rows), ids[rows], [part[rows] for part in attached], perimeters)
+            )
+        return fold_cells(job.grid, tile, by_cell)
+
+    def _layout(self) -> TableLayout:
+        job, model = self.stitching.job, self.stitching.job.model
+        names = dict(zip(model.numbers, model.names, strict=True)) if "classes" in job.outputs else {}
+        parents = [f"parent_{scale:g}" for scale in job.scales[1:]]
+        image = job.image
+        return TableLayout(image.axes, image.channels, image.geometry, job.grid.joined == 3, parents, names)
+
+
+def _rims(window: Window) -> list[Window]:
+    *planes, rows, columns = window
+
+    def ends(part: slice) -> list[slice]:
+        depth = min(PERIMETER_REACH, part.stop - part.start)
+        return [slice(part.start, part.start + depth), slice(part.stop - depth, part.stop)]
+
+    return [(*planes, end, columns) for end in ends(rows)] + [(*planes, rows, end) for end in ends(columns)]
