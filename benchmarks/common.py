@@ -1,8 +1,10 @@
 """What the benchmarks share: test images of natural content, and measures of CPU time and peak memory."""
 
+import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,16 @@ import psutil
 from PIL import Image
 
 _PHOTO = 320  # every Berkeley photograph holds a square of this side
+OPTIONS = {"classify": {"classes": 4}, "segment": {}}
+
+
+def parser_for(description: str, side: int | None = None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path, metavar="DATA", help="the folder that holds bsds500")
+    parser.add_argument("folder", type=Path, metavar="WORK", help="takes large files, and keeps the inputs")
+    if side:
+        parser.add_argument("--side", type=int, default=side, help="of the square image")
+    return parser
 
 
 def photographs(data: Path) -> list[np.ndarray]:
@@ -92,3 +104,13 @@ def run_measured(*command) -> Usage:
 
 def run_tiledseg(*arguments) -> Usage:
     return run_measured(sys.executable, "-m", "tiledseg", *arguments)
+
+
+def flags(options: dict) -> list[str]:
+    return [f"--{name}={value}" for name, value in options.items()]
+
+
+def run_method(method: str, image, folder: Path, **options) -> Usage:
+    """One run from the command line to a new result, which is then removed."""
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        return run_tiledseg(method, image, out, *flags(OPTIONS[method] | options))

@@ -1,9 +1,10 @@
 """Time and peak memory of every export, beside the run that made the result, and the viewer's first view.
 
 python -m benchmarks.exports DATA WORK [--side 32768] [--only classify]
+
+For a gigapixel, WORK needs 20 GB besides the mosaic.
 """
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import rasterio
 
-from benchmarks.common import Usage, mosaic_zarr, run_tiledseg
+from benchmarks.common import Usage, mosaic_zarr, parser_for, run_tiledseg
 from tests.viewer.browser import chromium, wait_until_drawn
 
 RASTERS = ["plain.tif", "map.tif", "a.ome.tif", "a.png", "a.png --size 12000"]
@@ -63,14 +64,11 @@ def report(name: str, usage: Usage, run: Usage, note: str = "") -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("work", type=Path, help="holds the mosaic, and needs 20 GB more for a gigapixel")
-    parser.add_argument("--side", type=int, default=32768)
+    parser = parser_for(__doc__, side=32768)
     parser.add_argument("--only", choices=JOBS)
     parser.add_argument("--keep", action="store_true", help="leave the results in WORK/exports")
     given = parser.parse_args()
-    image, folder = mosaic_zarr(given.data, given.work, given.side), given.work.absolute() / "exports"
+    image, folder = mosaic_zarr(given.data, given.folder, given.side), given.folder.absolute() / "exports"
     for method in [given.only] if given.only else JOBS:
         options, exports = JOBS[method]
         result = folder / f"{method}-{given.side}"

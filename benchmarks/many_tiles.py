@@ -1,17 +1,15 @@
 """A terapixel's count of tiles, each tiny, through a dask cluster: the memory and CPU time of the one
 process that is both driver and scheduler.
 
-    python -m benchmarks.many_tiles DATA FOLDER [--method segment] [--across 500]
+    python -m benchmarks.many_tiles DATA WORK [--method segment] [--across 500]
 """
 
-import argparse
 import resource
 import shutil
 import time
-from pathlib import Path
 
 import tiledseg
-from benchmarks.common import mosaic_zarr
+from benchmarks.common import OPTIONS, mosaic_zarr, parser_for
 
 TILE = 4
 
@@ -24,10 +22,8 @@ class Counter(tiledseg.Progress):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--method", choices=["classify", "segment"], default="classify")
+    parser = parser_for(__doc__)
+    parser.add_argument("--method", choices=list(OPTIONS), default="classify")
     parser.add_argument("--across", type=int, default=500, help="tiles along each side")
     arguments = parser.parse_args()
     image, out = (

@@ -1,9 +1,8 @@
 """What merging and the table add to a run, and whether awkward images keep it in flat memory.
 
-python -m benchmarks.merging DATA FOLDER [--side 32768] [--images natural noise constant discs]
+python -m benchmarks.merging DATA WORK [--side 32768] [--images natural noise constant discs]
 """
 
-import argparse
 import json
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import mosaic_zarr, run_measured, write_zarr
+from benchmarks.common import mosaic_zarr, parser_for, run_measured, write_zarr
 from tiledseg.core.grid import window_shape
 from tiledseg.io.image import open_image
 from tiledseg.io.scratch import FolderScratch
@@ -79,10 +78,7 @@ def measure(name, image, folder, mode="full"):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--side", type=int, default=32768)
+    parser = parser_for(__doc__, side=32768)
     parser.add_argument("--images", nargs="+", default=["natural", "noise", "constant", "discs"])
     arguments = parser.parse_args()
     folder, side = arguments.folder, arguments.side

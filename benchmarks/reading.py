@@ -1,12 +1,10 @@
 """Reading by window against each library's plain whole-file decode, and the memory that `convert` takes.
 
-python -m benchmarks.reading DATA FOLDER [--side 8192] [--gigapixel]
+python -m benchmarks.reading DATA WORK [--side 8192] [--gigapixel]
 """
 
-import argparse
 import functools
 import shutil
-from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,7 +14,7 @@ import tifffile
 import zarr
 
 import tiledseg
-from benchmarks.common import cpu_seconds, mosaic, photographs, run_tiledseg
+from benchmarks.common import cpu_seconds, mosaic, parser_for, photographs, run_tiledseg
 from tiledseg.core.grid import blocks, grow, whole_window
 
 HALO = 50
@@ -136,10 +134,7 @@ def convert_gigapixel(photos, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds bsds500")
-    parser.add_argument("folder", type=Path, help="where to write files for the time being")
-    parser.add_argument("--side", type=int, default=8192)
+    parser = parser_for(__doc__, side=8192)
     parser.add_argument("--formats", nargs="*", default=list(FORMATS), choices=list(FORMATS))
     parser.add_argument("--gigapixel", action="store_true", help="also convert one, which takes 8 GB of disk")
     arguments = parser.parse_args()

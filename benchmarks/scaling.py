@@ -1,11 +1,10 @@
 """Both methods from 1 to 10 gigapixels: time per pixel, peak memory, and the dry run's forecast of both.
 
-    python -m benchmarks.scaling DATA FOLDER [--sides 32768 103424] [--methods classify segment]
+    python -m benchmarks.scaling DATA WORK [--sides 32768 103424] [--methods classify segment]
 
 A larger image repeats the first one's chunks through hard links, so that it takes no room.
 """
 
-import argparse
 import itertools
 import shutil
 from pathlib import Path
@@ -13,17 +12,11 @@ from pathlib import Path
 import zarr
 
 import tiledseg
-from benchmarks.common import mosaic_zarr, run_tiledseg
+from benchmarks.common import OPTIONS, flags, mosaic_zarr, parser_for, run_method, run_tiledseg
 from tiledseg.io.scratch import MemoryScratch
 from tiledseg.run.job import Job
 from tiledseg.run.request import parse_request
 from tiledseg.run.result_stages import result_stages
-
-OPTIONS = {"classify": {"classes": 4}, "segment": {}}
-
-
-def flags(options):
-    return [f"--{name}={value}" for name, value in options.items()]
 
 
 def repeated(source: Path, side: int) -> Path:
@@ -67,9 +60,7 @@ def measure(method, image, out):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("folder", type=Path)
+    parser = parser_for(__doc__)
     parser.add_argument("--sides", type=int, nargs="+", default=[32768, 103424])
     parser.add_argument("--methods", nargs="+", choices=list(OPTIONS), default=list(OPTIONS))
     arguments = parser.parse_args()
@@ -79,8 +70,7 @@ def main():
     )
     images = [repeated(first, side) for side in arguments.sides]
     for method in arguments.methods:
-        run_tiledseg(method, first, out, *flags(OPTIONS[method]), "--region=0,0,1100,1100")  # compiles
-        shutil.rmtree(out)
+        run_method(method, first, arguments.folder, region="0,0,1100,1100")  # compiles
         figures = [measure(method, image, out) for image in images]
         time, peak = (last / first - 1 for first, last in zip(figures[0], figures[-1], strict=True))
         print(f"{method:8} growth: time a pixel {time:+.0%}, peak memory {peak:+.0%}")

@@ -1,9 +1,8 @@
 """Where the time of a run goes, and how far each step is from its floor.
 
-python -m benchmarks.stages DATA FOLDER [--side 16384]
+python -m benchmarks.stages DATA WORK [--side 16384]
 """
 
-import argparse
 import cProfile
 import pstats
 import tempfile
@@ -13,14 +12,14 @@ import imagecodecs
 import numpy as np
 
 import tiledseg
-from benchmarks.common import cpu_seconds, mosaic_zarr
+from benchmarks.common import OPTIONS, cpu_seconds, mosaic_zarr, parser_for
 from tiledseg.core.compiler import kernel
 from tiledseg.core.simd import LANES, load, store
 
 # Each step is the whole time in some functions, as "file:function".
 SHARED = {
     "sample and fit": ["model:model_for"],
-    "reading": ["job:read"],
+    "reading": ["loading:load"],
     "colour conversion": ["features:_convert_colours"],
     "writing and pyramids": ["pyramid:write", "result_stages:_fill_level"],
     "preview": ["preview:write_preview"],
@@ -40,7 +39,7 @@ STEPS = {
         "components and graph": ["tile:_cell_graph"],
         "merging": ["tree:settle_cell", "tree:join_frontiers"],
         "painting labels": ["stitching:final_arrays"],
-        "table": ["measuring:measure", "measuring:keep_rims", "measuring:_write_node"],
+        "table": ["table_writer:measure", "table_writer:keep_rims", "table_writer:_write_node"],
     },
 }
 
@@ -83,17 +82,11 @@ def arithmetic_floors():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--side", type=int, default=16384)
+    parser = parser_for(__doc__, side=16384)
     arguments = parser.parse_args()
     image, scale = mosaic_zarr(arguments.data, arguments.folder, arguments.side), 1e9 / arguments.side**2
-    runs = {
-        "classify": (tiledseg.classify_to, {"classes": 4}, "classes"),
-        "segment": (tiledseg.segment_to, {}, "segments"),
-    }
-    for method, (function, options, layer) in runs.items():
+    for method, layer in ("classify", "classes"), ("segment", "segments"):
+        function, options = getattr(tiledseg, f"{method}_to"), OPTIONS[method]
         with tempfile.TemporaryDirectory(dir=arguments.folder) as out:
             function(image, f"{out}/warm", region="0,0,600,600", **options)
             profile = cProfile.Profile()

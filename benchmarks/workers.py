@@ -1,23 +1,13 @@
-"""Two workers against one, beside a plain CPU loop; and a local dask cluster against threads.
+"""Two workers against one, beside a plain CPU loop.
 
-python -m benchmarks.workers DATA FOLDER [--side 32768] [--methods classify segment]
+python -m benchmarks.workers DATA WORK [--side 32768] [--methods classify segment]
 """
 
-import argparse
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-from benchmarks.common import mosaic_zarr, run_tiledseg
-from benchmarks.scaling import OPTIONS, flags
-
-LAYOUTS = {
-    "1 thread": {"workers": 1, "processes": 0},
-    "2 threads": {"workers": 2, "processes": 0},
-    "2 processes": {"workers": 2, "processes": 2},
-}
+from benchmarks.common import OPTIONS, mosaic_zarr, parser_for, run_method
 
 
 def loop_seconds(copies):
@@ -28,27 +18,15 @@ def loop_seconds(copies):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--side", type=int, default=32768)
+    parser = parser_for(__doc__, side=32768)
     parser.add_argument("--methods", nargs="+", choices=list(OPTIONS), default=list(OPTIONS))
     arguments = parser.parse_args()
-    image, out = mosaic_zarr(arguments.data, arguments.folder, arguments.side), arguments.folder / "workers"
-    print(f"plain loop: two go {2 * loop_seconds(1) / loop_seconds(2):.2f} times as fast as one")
+    image = mosaic_zarr(arguments.data, arguments.folder, arguments.side)
     for method in arguments.methods:
-        usage = {}
-        for name, options in {"compiling": {"region": "0,0,1100,1100"}, **LAYOUTS}.items():
-            usage[name] = run_tiledseg(method, image, out, *flags(OPTIONS[method] | options))
-            shutil.rmtree(out)
-        for name in LAYOUTS:
-            print(
-                f"{method:8} {name:11} {usage[name].wall_seconds:6.1f} s, "
-                f"{usage['1 thread'].wall_seconds / usage[name].wall_seconds:.2f} times as fast as one; "
-                f"CPU {usage[name].cpu_seconds / usage['2 threads'].cpu_seconds:.2f} times 2 threads'; "
-                f"peak {usage[name].peak_bytes / 1e6:.0f} MB",
-                flush=True,
-            )
+        run_method(method, image, arguments.folder, region="0,0,1100,1100")  # compiles
+        loop = 2 * loop_seconds(1) / loop_seconds(2)
+        one, two = (run_method(method, image, arguments.folder, workers=n).wall_seconds for n in (1, 2))
+        print(f"{method}: {one:.1f} s and {two:.1f} s, so {one / two:.2f} times; a plain loop {loop:.2f}")
 
 
 if __name__ == "__main__":

@@ -122,7 +122,7 @@ class ClientExecutor(Executor):
         while sent < len(indices):
             threads = max(1, self._threads)
             wanted = max(_BUNDLE_SECONDS, threads * _BUNDLE_SECONDS_PER_THREAD) / self._task_seconds
-            size = max(1, int(min(wanted, (len(indices) - sent) / (4 * threads), _LARGEST_BUNDLE)))
+            size = max(1, int(min(wanted, (len(indices) - sent) / (2 * threads), _LARGEST_BUNDLE)))
             yield indices[sent : sent + size]
             sent += size
 

@@ -1,0 +1,116 @@
+"""The same work through each way of running it, and the fixed costs that small work shows."""
+
+import functools
+import os
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import tifffile
+import zarr
+from PIL import Image
+
+import tiledseg
+from benchmarks import peers
+from benchmarks.common import (
+    OPTIONS,
+    cpu_seconds,
+    mosaic_zarr,
+    run_measured,
+    run_method,
+    run_tiledseg,
+    write_zarr,
+)
+
+_ROUNDS = 3
+
+
+def jpeg_slide(image):
+    """A JPEG-tiled TIFF of a zarr image, and a zarr of the pixels that it decodes to."""
+    pixels = zarr.open_array(image)
+    side = pixels.shape[0]
+    slide = image.with_name(f"slide-{side}.tif")
+    if not slide.exists():
+        strips = (pixels[y : y + 512] for y in range(0, side, 512))
+        tiles = (
+            strip[y : y + 256, x : x + 256] for strip in strips for y in (0, 256) for x in range(0, side, 256)
+        )
+        layout = {"shape": pixels.shape, "dtype": "uint8", "tile": (256, 256), "bigtiff": True}
+        tifffile.imwrite(partial := slide.with_suffix(".partial"), tiles, compression="jpeg", **layout)
+        partial.rename(slide)
+    opened = tiledseg.open_image(slide)
+    return slide, write_zarr(slide.with_suffix(".zarr"), side, lambda *window: opened.read(window).pixels)
+
+
+def lazy_seconds(method, image, folder):
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        call = f"tiledseg.{method}({str(image)!r}, **{OPTIONS[method]}).to_zarr({out!r} + '/labels.zarr')"
+        return run_measured(sys.executable, "-c", f"import tiledseg; {call}").cpu_seconds
+
+
+@contextmanager
+def running_cluster():
+    """A LocalCluster with dask's defaults, as a function that gives a run's CPU time and its own."""
+    import distributed
+
+    def own_seconds():
+        members = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return sum(sum(member.cpu_times()[:2]) for member in members)
+
+    def seconds(method, image, folder):
+        before = own_seconds()
+        usage = run_method(method, image, folder, scheduler=cluster.scheduler_address)
+        return usage.cpu_seconds + own_seconds() - before
+
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
+        yield seconds
+
+
+def compare_ways(data, folder, side):
+    """CPU time as a multiple of the command line's on zarr: the least of a few rounds, taken in turn."""
+    image = mosaic_zarr(data, folder, side)
+    slide, decoded_slide = jpeg_slide(image)
+
+    def command(method, source=image, **options):
+        return run_method(method, source, folder, **options).cpu_seconds
+
+    def on_cluster(method):
+        with running_cluster() as seconds:
+            seconds(method, mosaic_zarr(data, folder, 8192), folder)  # the workers load tiledseg
+            return seconds(method, image, folder)
+
+    ways = {
+        "command line": command,
+        "lazy": lambda method: lazy_seconds(method, image, folder),
+        "running cluster": on_cluster,
+        "--processes 2": functools.partial(command, processes=2),
+        "slide": functools.partial(command, source=slide),
+        "slide as zarr": functools.partial(command, source=decoded_slide),
+    }
+    for method in OPTIONS:
+        rounds = [[way(method) for way in ways.values()] for _ in range(_ROUNDS)]
+        times = dict(zip(ways, np.transpose(rounds), strict=True))
+        for name, seconds in times.items():
+            base = times["slide as zarr" if "slide" in name else "command line"]
+            print(f"{method}, {name}: {seconds.min() / base.min():.2f}; CPU-s {seconds.round(1)}", flush=True)
+
+
+def small_work(data, folder, natural):
+    def seconds(run):
+        return min(run().wall_seconds for _ in range(_ROUNDS))
+
+    print(f"--help: {seconds(functools.partial(run_tiledseg, '--help')):.2f} s")
+    Image.fromarray(natural[:512, :512]).save(image := folder / "small.png")
+    photo = np.asarray(Image.open(min(Path(data, "bsds500/images/val").glob("*.jpg"))))
+    ratio = cpu_seconds(lambda: peers.hfs(photo), 9) / cpu_seconds(lambda: tiledseg.segment(photo), 9)
+    print(f"segment of a photograph in memory: {ratio:.1f} times HFS")
+    for method in OPTIONS:
+        warm = seconds(functools.partial(run_method, method, image, folder))
+        with tempfile.TemporaryDirectory(dir=folder) as os.environ["TILEDSEG_CACHE_DIR"]:
+            cold = run_method(method, image, folder).wall_seconds
+        del os.environ["TILEDSEG_CACHE_DIR"]
+        print(f"{method} of 512 px: {warm:.1f} s, and {cold:.0f} s when it has to compile")
