@@ -53,13 +53,18 @@ def segment(
     return _run_method(SegmentSettings, image, model, tile, scratch, channel_axis, settings)
 
 
-def label(labels: Any, *, tile: int | None = None, cell: int = 512, scratch: Path | None = None) -> Any:
+def label(
+    labels: Any, *, tile: int | None = None, cell: int | None = None, scratch: Path | None = None
+) -> Any:
     """Number the connected regions of equal value in a 2-D or 3-D label array, from 1 without gaps.
 
-    Regions connect through faces, and 0 stays 0. The ids depend on `cell`, but on no tiling or chunking.
+    Regions connect through faces, and 0 stays 0. The order of the ids depends on `cell`, which is 1024 px
+    in a plane and 512 px in a stack, but on no tiling or chunking.
     """
-    settings = parse_settings(LabelSettings, {"cell": cell})
-    regions = _run(labels, _open_labels(labels), settings, None, tile, scratch)
+    image = _open_labels(labels)
+    if cell is None:  # with so little work for each pixel, a cell's fixed cost counts; a stack's are deep too
+        cell = 1024 if len(image.shape) == 2 else 512
+    regions = _run(labels, image, parse_settings(LabelSettings, {"cell": cell}), None, tile, scratch)
     return regions.reshape(labels.shape) if _is_bare(labels) else regions  # an image drops axes of length 1
 
 
