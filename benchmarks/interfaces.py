@@ -66,7 +66,10 @@ def running_cluster():
         return usage.cpu_seconds + own_seconds() - before
 
     place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    environment = os.environ.copy()
     with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **place) as cluster:
+        os.environ.clear()  # dask has put the workers' settings there, which would slow every later command
+        os.environ.update(environment)
         yield seconds
 
 

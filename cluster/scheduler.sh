@@ -27,8 +27,6 @@ scheduler)
     wait
     ;;
 workers)
-    # dask's own threshold makes glibc fault every large array in again for each tile.
-    export MALLOC_TRIM_THRESHOLD_=268435456 MALLOC_MMAP_THRESHOLD_=33554432
     exec dask worker "${common[@]}" --nthreads 2 --nworkers "${1:-$((($(nproc) + 1) / 2))}" "${@:2}"
     ;;
 *)

@@ -13,7 +13,7 @@ _buffers = threading.local()
 def buffer(name: str, shape: int | tuple[int, ...], dtype: npt.DTypeLike) -> np.ndarray:
     """Uninitialised, cache-line-aligned memory that this thread gets again when it next asks for `name`.
 
-    Fresh memory costs page faults, which under dask's malloc settings can outweigh a kernel.
+    Fresh memory costs page faults, which can outweigh a kernel.
     """
     size = math.prod(shape if isinstance(shape, tuple) else (shape,)) * np.dtype(dtype).itemsize
     memory = _buffers.__dict__.get(name)

@@ -24,6 +24,7 @@ import distributed
 from tiledseg import __version__
 from tiledseg.core.errors import TiledsegError
 from tiledseg.run import worker_start
+from tiledseg.run.allocator import reusing_memory
 from tiledseg.run.executor import CannotGoOn, Completed, Executor, Task, WorkerDied, in_window, settled
 from tiledseg.run.progress import Progress
 
@@ -39,8 +40,6 @@ DASK_CONFIG = {
     "distributed.scheduler.allowed-failures": 5,
     "distributed.deploy.lost-worker-timeout": "1h",  # or a worker that is slow to restart is closed for good
 }
-# dask's own values make glibc return every large array to the system, and fault it in again for each tile.
-WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 _INLINE_BYTES = 100_000
 # Neighbouring tiles share chunks, so they go to one worker together. And a future costs the driver and
 # scheduler about 5 ms, which the second figure keeps to a quarter of one core.
@@ -148,6 +147,7 @@ class ClientExecutor(Executor):
         return results
 
 
+@reusing_memory()
 def _run(version: str, check: bytes, task: bytes, indices: Sequence[int]) -> tuple[list[Any], float]:
     _pass_check(version, check)  # for workers that join later
     start = time.perf_counter()
@@ -215,11 +215,9 @@ def secure_cluster(
 @contextmanager
 def local_processes(processes: int, workers: int) -> Iterator[distributed.Client]:
     """`workers` threads in all, over `processes` processes on loopback, with a key in memory only."""
-    environment = {f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in WORKER_ENVIRONMENT.items()}
     options: dict[str, Any] = {"n_workers": 0, "threads_per_worker": 1, "memory_limit": 0, "host": LOOPBACK}
     with (
         _own_main_module(),
-        dask.config.set(environment),
         secure_cluster(distributed.Security.temporary(), **options) as client,
     ):
         cluster, spec = client.cluster, client.cluster.new_spec

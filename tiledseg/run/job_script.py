@@ -15,7 +15,7 @@ import msgspec
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.settings import parse_settings
 from tiledseg.io.config import read_tables
-from tiledseg.run.cluster import DASK_CONFIG, LOOPBACK, WORKER_ENVIRONMENT
+from tiledseg.run.cluster import DASK_CONFIG, LOOPBACK
 from tiledseg.run.settings import THREADS_PER_PROCESS, memory_bytes
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
@@ -138,7 +138,7 @@ def _prologue(log: Path) -> list[str]:
     variables = {f"DASK_{k.upper().replace('.', '__').replace('-', '_')}": v for k, v in config.items()}
     return [
         f"mkdir -p {_quote(str(log.parent))} && exec >{_quote(str(log))} 2>&1",
-        *(f"export {name}={_quote(str(value))}" for name, value in (variables | WORKER_ENVIRONMENT).items()),
+        *(f"export {name}={_quote(str(value))}" for name, value in variables.items()),
     ]
 
 

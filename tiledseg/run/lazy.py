@@ -15,6 +15,7 @@ from dask.task_spec import DataNode, Task, TaskRef
 
 from tiledseg.core.grid import Node, Window, overlap, relative, window_shape
 from tiledseg.io.scratch import FolderScratch, MemoryScratch
+from tiledseg.run.allocator import reusing_memory
 from tiledseg.run.job import Job
 from tiledseg.run.loading import Loads, load, load_window
 from tiledseg.run.methods import classify_tile
@@ -80,11 +81,13 @@ def _checked(context: Context) -> Stitching:
     return stitching
 
 
+@reusing_memory()
 def _classify(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> TileArrays:
     job = _checked(context).job
     return {tile: classify_tile(job, tile, around) for tile, around in load(job, tiles, pixels)}
 
 
+@reusing_memory()
 def _settle(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> None:
     stitching = _checked(context)
 
@@ -95,6 +98,7 @@ def _settle(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) 
     _once(stitching, f"settle/{tiles[0].key}", settle_each)
 
 
+@reusing_memory()
 def _run_stage(context: Context, number: int, index: int) -> None:
     stitching = _checked(context)
     _once(stitching, f"{number}/{index}", lambda: stitching.stages()[number].task(index))
@@ -107,6 +111,7 @@ def _once(stitching: Stitching, key: str, action: Callable[[], Any]) -> None:
         stitching.scratch.put(f"done/{key}", True)
 
 
+@reusing_memory()
 def _finish(context: Context, tile: Node) -> TileArrays:
     stitching = _checked(context)
     return {tile: stitching.final_arrays(tile, array_types(stitching.job))}
