@@ -11,8 +11,9 @@ import zarr
 
 import tiledseg
 from tests.made_results import blobs, classify_exactly, same, textured
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io import result_table
-from tiledseg.io.render import BACKGROUND, CLASS_PALETTE, fit_display
+from tiledseg.io.render import BACKGROUND, fit_display
 
 
 @pytest.fixture(scope="module")

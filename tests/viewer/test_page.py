@@ -14,7 +14,7 @@ import tiledseg
 from tests.made_results import blobs, classify_exactly, same
 from tests.viewer.browser import chromium, wait_until_drawn
 from tests.viewer.conftest import MARKUP
-from tiledseg.io.render import CLASS_PALETTE
+from tiledseg.core.palette import CLASS_PALETTE
 
 pytestmark = [pytest.mark.server, pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")]
 expect.set_options(timeout=60_000)

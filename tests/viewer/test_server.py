@@ -11,7 +11,8 @@ import pytest
 
 import tiledseg
 from tests.made_results import UTM, blobs, classify_exactly, same, write_geotiff
-from tiledseg.io.render import CLASS_PALETTE, outline_mask
+from tiledseg.core.palette import CLASS_PALETTE
+from tiledseg.io.render import outline_mask
 
 pytestmark = pytest.mark.server
 

@@ -1,6 +1,5 @@
 """Arrays in, arrays out: at once for NumPy, and lazily for everything else."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.settings import parse_settings, setting_names
 from tiledseg.io.image import Image, open_image
+from tiledseg.io.location import Place, is_place
 from tiledseg.io.model_file import Model, load_model
 from tiledseg.io.selection import Selection
 from tiledseg.mrf.settings import ClassifySettings
@@ -23,11 +23,9 @@ from tiledseg.run.staging import staging_stages
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Path = str | os.PathLike[str]
-
 
 def classify(
-    image: Any, model: Model | Path | None = None, *, tile: int | None = None, scratch: Path | None = None,
+    image: Any, model: Model | Place | None = None, *, tile: int | None = None, scratch: Place | None = None,
     channel_axis: int | None = None, **settings: Any,
 ) -> Any:  # fmt: skip
     """Give each pixel a class: uint8 from 1, with 0 at no-data.
@@ -42,7 +40,7 @@ def classify(
 
 
 def segment(
-    image: Any, model: Model | Path | None = None, *, tile: int | None = None, scratch: Path | None = None,
+    image: Any, model: Model | Place | None = None, *, tile: int | None = None, scratch: Place | None = None,
     channel_axis: int | None = None, **settings: Any,
 ) -> Any:  # fmt: skip
     """Cut an image into 4-connected segments, numbered from 1 without gaps, with 0 at no-data.
@@ -54,7 +52,7 @@ def segment(
 
 
 def label(
-    labels: Any, *, tile: int | None = None, cell: int | None = None, scratch: Path | None = None
+    labels: Any, *, tile: int | None = None, cell: int | None = None, scratch: Place | None = None
 ) -> Any:
     """Number the connected regions of equal value in a 2-D or 3-D label array, from 1 without gaps.
 
@@ -108,17 +106,19 @@ def _open_labels(labels: Any) -> Image:
 
 
 def _run_method(
-    kind: type, source: Any, model: Any, tile: int | None, scratch: Path | None, channel_axis: int | None,
+    kind: type, source: Any, model: Any, tile: int | None, scratch: Place | None, channel_axis: int | None,
     options: dict[str, Any],
 ) -> Any:  # fmt: skip
     selection = {name: options.pop(name) for name in setting_names(Selection) if name in options}
     settings: Any = parse_settings(kind, options)
-    given = load_model(model) if isinstance(model, str | os.PathLike) else model
+    given = load_model(model) if is_place(model) else model
     image = open_image(source, channel_axis=channel_axis, **selection)
     return _run(source, image, settings, given, tile, scratch)
 
 
-def _run(source: Any, image: Image, settings: Any, model: Any, tile: int | None, scratch: Path | None) -> Any:
+def _run(
+    source: Any, image: Image, settings: Any, model: Any, tile: int | None, scratch: Place | None
+) -> Any:
     if tile is not None and not (isinstance(tile, int | np.integer) and tile > 0):
         raise TiledsegError(f"tile must be a whole number of pixels, not {tile!r}")
     folder = None

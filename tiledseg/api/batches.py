@@ -1,17 +1,15 @@
 """Many images in one job, as `tiledseg batch` runs them."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tiledseg.api.jobs import PathLike
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.settings import setting_names
 from tiledseg.io.batch_folder import SHEET_FILE, SUMMARY_FILE, Outcome, check_batch_folder, is_output
 from tiledseg.io.config import read_tables
 from tiledseg.io.image_list import list_images, result_names
-from tiledseg.io.location import locate
+from tiledseg.io.location import Place, is_place, locate
 from tiledseg.io.model_file import load_model
 from tiledseg.mrf.model import ClassModel
 from tiledseg.run.dry_run import Estimate
@@ -22,12 +20,12 @@ from tiledseg.run.workers import workers_for
 
 
 def batch(
-    images: PathLike | Iterable[PathLike],
-    out: PathLike,
+    images: Place | Iterable[Place],
+    out: Place,
     model: Any = None,
     *,
     method: str | None = None,
-    config: PathLike | None = None,
+    config: Place | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> list[Outcome]:
@@ -51,11 +49,11 @@ def batch(
 
 
 def dry_run_batch(
-    images: PathLike | Iterable[PathLike],
-    out: PathLike,
+    images: Place | Iterable[Place],
+    out: Place,
     *,
     method: str | None = None,
-    config: PathLike | None = None,
+    config: Place | None = None,
     **options: Any,
 ) -> tuple[Estimate | None, list[Outcome]]:
     """What `batch` would take (None if no image can be run), and the images that would fail."""
@@ -69,8 +67,8 @@ def dry_run_batch(
     ]
 
 
-def _items(images: Any, out: PathLike, progress: Progress) -> list[Item]:
-    is_one = isinstance(images, str | os.PathLike) or hasattr(images, "protocol")
+def _items(images: Any, out: Place, progress: Progress) -> list[Item]:
+    is_one = is_place(images)
     sources = list_images([images] if is_one else images, progress.say)
     # A pattern may match the previews of an earlier run.
     sources = [source for source in sources if not is_output(source, locate(out))] or sources
@@ -78,9 +76,9 @@ def _items(images: Any, out: PathLike, progress: Progress) -> list[Item]:
     return [Item(source, locate(out) / name) for source, name in zip(sources, names, strict=True)]
 
 
-def _implied_method(config: PathLike | None, options: Mapping[str, Any]) -> str:
+def _implied_method(config: Place | None, options: Mapping[str, Any]) -> str:
     if (model := options.get("model")) is not None:
-        model = load_model(model) if isinstance(model, str | os.PathLike) else model
+        model = load_model(model) if is_place(model) else model
         return "classify" if isinstance(model, ClassModel) else "segment"
     methods = list(read_tables(str(config), SETTINGS_OF) if config else SETTINGS_OF)
     given = {name for name, value in options.items() if value is not None}

@@ -1,11 +1,10 @@
 """Converting images to OME-Zarr."""
 
-import os
 from typing import Any
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.image import Image, open_image
-from tiledseg.io.location import locate
+from tiledseg.io.location import Place, locate
 from tiledseg.run.convert import convert_image
 from tiledseg.run.executor import Threads, default_executor
 from tiledseg.run.progress import Progress
@@ -13,7 +12,7 @@ from tiledseg.run.progress import Progress
 
 def convert(
     source: Any,
-    out: str | os.PathLike[str],
+    out: Place,
     *,
     overwrite: bool = False,
     workers: int | None = None,

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.api.jobs import PathLike, classify_to, segment_to
+from tiledseg.api.jobs import classify_to, segment_to
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.core.scenes import blob_classes, draw_pixels, error_rate
 from tiledseg.io.image import open_image
-from tiledseg.io.location import Location, locate, write_bytes
-from tiledseg.io.render import CLASS_PALETTE, png_bytes
+from tiledseg.io.location import Location, Place, locate, write_bytes
+from tiledseg.io.render import png_bytes
 from tiledseg.io.result_folder import refuse_occupied
 from tiledseg.run.progress import Progress
 
@@ -29,7 +30,7 @@ class DemoScores:
     segments: int
 
 
-def demo(out: PathLike = "tiledseg-demo", *, progress: Progress | None = None) -> DemoScores:
+def demo(out: Place = "tiledseg-demo", *, progress: Progress | None = None) -> DemoScores:
     """Write a noisy image of four classes to `out`, with its truth and both results, and score them."""
     folder = locate(out)
     if not (folder / _MARKER_FILE).exists():

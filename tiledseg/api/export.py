@@ -1,6 +1,5 @@
 """Write a result in a format that other tools open, as `tiledseg export` does."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +7,14 @@ from tiledseg.api.results import Result, open_result
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.settings import parse_settings
 from tiledseg.io.exports.settings import ExportSettings
-from tiledseg.io.location import display, locate
+from tiledseg.io.location import Place, display, locate
 from tiledseg.run.export import export_result
 from tiledseg.run.progress import Progress
 
 
 def export(
-    result: str | os.PathLike[str] | Result,
-    file: str | os.PathLike[str],
+    result: Place | Result,
+    file: Place,
     *,
     image: Any = None,
     overwrite: bool = False,

@@ -1,11 +1,10 @@
 """Run a method from an image to a result folder, as `tiledseg classify` and `tiledseg segment` do."""
 
-import os
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from tiledseg.io.image import Image
-from tiledseg.io.location import Location, display, locate
+from tiledseg.io.location import Place, display, locate
 from tiledseg.io.run_record import RunRecord
 from tiledseg.mrf.misfit import MISFIT_LIMIT
 from tiledseg.run.batch_run import run_to_folder, writing
@@ -14,15 +13,13 @@ from tiledseg.run.progress import Progress
 from tiledseg.run.request import Request, parse_request
 from tiledseg.run.workers import workers_for
 
-PathLike: TypeAlias = str | os.PathLike[str] | Location
-
 
 def classify_to(
     image: Any,
-    out: PathLike,
+    out: Place,
     model: Any = None,
     *,
-    config: PathLike | None = None,
+    config: Place | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> RunRecord:
@@ -37,10 +34,10 @@ def classify_to(
 
 def segment_to(
     image: Any,
-    out: PathLike,
+    out: Place,
     model: Any = None,
     *,
-    config: PathLike | None = None,
+    config: Place | None = None,
     progress: Progress | None = None,
     **options: Any,
 ) -> RunRecord:
@@ -48,9 +45,7 @@ def segment_to(
     return _run(image, out, parse_request("segment", config, options | {"model": model}), progress)
 
 
-def dry_run(
-    method: str, image: Any, out: PathLike, *, config: PathLike | None = None, **options: Any
-) -> Estimate:
+def dry_run(method: str, image: Any, out: Place, *, config: Place | None = None, **options: Any) -> Estimate:
     """What `method`, "classify" or "segment", would take with these arguments. Nothing is written."""
     request = parse_request(method, config, options)
     with workers_for(request.run, Progress()) as workers, writing(locate(out)):
@@ -60,7 +55,7 @@ def dry_run(
     return replace(found, job_script=workers.job_script)
 
 
-def _run(source: Any, out: PathLike, request: Request, progress: Progress | None) -> RunRecord:
+def _run(source: Any, out: Place, request: Request, progress: Progress | None) -> RunRecord:
     progress = progress or Progress()
     image, folder = request.open(source), locate(out)
     _say_if_by_plane(image, request, progress)

@@ -1,18 +1,15 @@
 """Fit one class model to an image or a study, as `tiledseg fit` does."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.image import Image
-from tiledseg.io.location import Location, display, locate, write_bytes
+from tiledseg.io.location import Place, display, is_place, locate, write_bytes
 from tiledseg.io.tree import names_in
 from tiledseg.mrf.model import ClassModel
 from tiledseg.run.model import fit_classes
 from tiledseg.run.request import parse_request
-
-PathLike = str | os.PathLike[str]
 
 
 def fit(
@@ -20,8 +17,8 @@ def fit(
     classes: int | str | None = None,
     *,
     train: Any = None,
-    config: PathLike | None = None,
-    picture: "PathLike | Location | None" = None,
+    config: Place | None = None,
+    picture: Place | None = None,
     **options: Any,
 ) -> ClassModel:
     """Estimate the classes of an image, or of a list of images together, from a sample of their pixels.
@@ -53,7 +50,7 @@ def fit(
 def _marks_for(images: Sequence[Image], train: Any) -> Sequence[Any]:
     if train is None:
         return [None] * len(images)
-    if isinstance(train, str | os.PathLike) and _is_plain_folder(train):
+    if is_place(train) and _is_plain_folder(train):
         found = [_named_like(image, train) for image in images]
         if any(found):
             return found
@@ -70,11 +67,11 @@ def _marks_for(images: Sequence[Image], train: Any) -> Sequence[Any]:
     return marks
 
 
-def _is_plain_folder(path: PathLike) -> bool:
+def _is_plain_folder(path: Place) -> bool:
     return locate(path).is_dir() and ".zarr" not in str(path)
 
 
-def _named_like(image: Image, folder: PathLike) -> str | None:
+def _named_like(image: Image, folder: Place) -> str | None:
     """The file in `folder`, other than the image, whose name is the image's but for its extensions."""
     own = image.plan.location
     if own is None:

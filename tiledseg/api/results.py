@@ -1,7 +1,6 @@
 """A finished result in Python: lazy pyramids for napari, the table and the model."""
 
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tiledseg.core.grid import Shape, Window
-from tiledseg.io.location import display, locate, read_bytes
+from tiledseg.io.location import Place, display, locate, read_bytes
 from tiledseg.io.picture import Painter
-from tiledseg.io.preview import PREVIEW_FILE
 from tiledseg.io.result import StoredResult
+from tiledseg.io.result_names import PREVIEW_FILE
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -98,7 +97,7 @@ class Result:
         return read_bytes(self.stored.folder / PREVIEW_FILE)
 
 
-def open_result(out: str | os.PathLike[str] | Result, image: Any = None) -> Result:
+def open_result(out: Place | Result, image: Any = None) -> Result:
     """Open the finished result in the folder `out`. No pixels are read until they are used.
 
     Give `image` if the source has moved, or was an array, and you want it shown at full resolution.

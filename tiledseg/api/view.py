@@ -1,16 +1,14 @@
 """Browse a result, as `tiledseg view` does."""
 
-import os
 from typing import Any
 
 from tiledseg.api.results import Result, open_result
+from tiledseg.io.location import Place
 from tiledseg.viewer.content import Content
 from tiledseg.viewer.server import Viewer
 
 
-def view(
-    result: str | os.PathLike[str] | Result, *, image: Any = None, scale: float | None = None, port: int = 0
-) -> Viewer:
+def view(result: Place | Result, *, image: Any = None, scale: float | None = None, port: int = 0) -> Viewer:
     """Serve a deep-zoom page of `result` on loopback, in the background, until `.close()` or Python ends.
 
     Open the viewer's `.url` in a browser. `scale` is shown first, and port 0 is any free one.

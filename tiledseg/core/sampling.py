@@ -8,7 +8,7 @@ import numpy as np
 
 from tiledseg.core.features import FULL_SCALE, fit_feature_space
 from tiledseg.core.grid import Window, block_counts, grow, shift, window_shape, window_start
-from tiledseg.core.source import SourceInfo as SourceInfo
+from tiledseg.core.source import SourceInfo
 
 PATCHES = 640  # on a grid this fine, a compact 0.5% of the image holds at least one patch
 _JITTER = 0.3  # of the grid's spacing: enough to fall out of step with a periodic pattern

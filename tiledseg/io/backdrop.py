@@ -13,6 +13,7 @@ from tiledseg.io.image import Image, open_image, reopen_image
 from tiledseg.io.location import read_bytes, reading
 from tiledseg.io.render import Display, fit_display
 from tiledseg.io.result import StoredResult
+from tiledseg.io.result_names import MODEL_FILE
 
 _READ_SIDE = 2048
 
@@ -31,7 +32,7 @@ class Backdrop:
 
     @functools.cached_property
     def display(self) -> Display:
-        file = self._result.folder / "model.json"
+        file = self._result.folder / MODEL_FILE
         with reading(file):  # as plain JSON: a model's class imports the compiler, which takes half a second
             model = json.loads(read_bytes(file))["model"]
             if model["features"]["kind"] != "linear":

@@ -12,9 +12,11 @@ import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 
+from tiledseg.io.formulas import as_text
 from tiledseg.io.location import Location, display, read_bytes, write_bytes
 from tiledseg.io.render import BACKGROUND
-from tiledseg.io.result_folder import RESULT_NAMES, WORK_FOLDER, claimed, clear_work, refuse_occupied
+from tiledseg.io.result_folder import WORK_FOLDER, claimed, clear_work, refuse_occupied
+from tiledseg.io.result_names import PREVIEW_FILE, RESULT_NAMES
 from tiledseg.io.tree import names_in, remove
 
 MARKER_FILE = ".tiledseg-batch"
@@ -77,14 +79,6 @@ def write_report(folder: Location, outcomes: Sequence[Outcome]) -> None:
         number += 1
 
 
-def as_text(value: Any) -> Any:
-    """A spreadsheet takes a cell for a formula by its first character, unless an apostrophe comes first."""
-    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(
-        ("=", "+", "-", "@", "\t", "\r", "\n")
-    )
-    return f"'{value}" if is_formula else value
-
-
 def _sheet_name(number: int) -> str:
     return SHEET_FILE if number == 1 else SHEET_FILE.replace(".", f"-{number}.")
 
@@ -145,7 +139,7 @@ def _cell(outcome: Outcome, font: Any) -> PIL.Image.Image:
     PIL.ImageDraw.Draw(cell).text((4, 2), caption, colour, font)
     if not outcome.error:
         with contextlib.suppress(OSError):  # someone has deleted the preview
-            preview = PIL.Image.open(io.BytesIO(read_bytes(outcome.result / "preview.png")))
+            preview = PIL.Image.open(io.BytesIO(read_bytes(outcome.result / PREVIEW_FILE)))
             preview.thumbnail(_CELL)
             cell.paste(preview, ((_CELL[0] - preview.width) // 2, _CAPTION))
     return cell

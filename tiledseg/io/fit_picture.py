@@ -6,8 +6,9 @@ import PIL.ImageDraw
 import PIL.ImageFont
 
 from tiledseg.core.grid import whole_window
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.core.sampling import Sample
-from tiledseg.io.render import BACKGROUND, CLASS_PALETTE, fit_display, png_bytes, side_by_side
+from tiledseg.io.render import BACKGROUND, fit_display, png_bytes, side_by_side
 from tiledseg.mrf.model import ClassModel
 from tiledseg.mrf.settings import ClassifySettings
 from tiledseg.mrf.solve import classify_plane

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +14,7 @@ from tiledseg.core.errors import TiledsegError
 from tiledseg.core.grid import Shape, Window, shift, whole_window, window_shape, window_start
 from tiledseg.core.settings import parse_settings
 from tiledseg.io.geometry import Geometry
-from tiledseg.io.location import Location, display, locate
+from tiledseg.io.location import Location, display, is_place, locate
 from tiledseg.io.readers.arrays import ArrayPixels, is_dask
 from tiledseg.io.readers.choices import pick_region
 from tiledseg.io.readers.chunks import WHOLE_BYTES
@@ -232,7 +231,7 @@ def open_image(
 ) -> Image:
     """`options` are the fields of `Selection`. With `indexed`, a colour palette gives its indices."""
     mask = options.pop("mask", None)
-    if isinstance(mask, str | os.PathLike) or hasattr(mask, "protocol"):
+    if is_place(mask):
         options["mask"], mask = str(locate(mask)), None
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Image):

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.config import read_text
-from tiledseg.io.location import Location, display, locate
+from tiledseg.io.location import Location, Place, display, locate
 from tiledseg.io.tree import names_in
 
 _IMAGE_SUFFIX = re.compile(
@@ -23,9 +23,7 @@ _PATH_COLUMNS = ("path", "filepath", "file", "filename", "image", "slide")
 _ZARR_MARKERS = {"zarr.json", ".zarray", ".zgroup"}
 
 
-def list_images(
-    sources: Iterable["str | os.PathLike[str] | Location"], say: Callable[[str], None]
-) -> list[Location]:
+def list_images(sources: Iterable[Place], say: Callable[[str], None]) -> list[Location]:
     """Each image once, in the order given. A missing one is listed too, to fail in its turn."""
     images = [image for source in sources for image in _expand(locate(source), say)]
     if not images:

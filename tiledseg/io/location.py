@@ -8,7 +8,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
+from typing import IO, TYPE_CHECKING, Any, TypeAlias, TypeGuard, TypeVar, Union
 from urllib.parse import unquote
 
 from tiledseg.core.errors import TiledsegError
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from upath import UPath
 
 Location: TypeAlias = Union[Path, "UPath"]
+Place: TypeAlias = Union[str, os.PathLike[str], "UPath"]  # as a user gives it
 T = TypeVar("T")
 
 _ADDRESS = re.compile(r"[a-zA-Z][a-zA-Z0-9+]+://")
@@ -26,7 +27,12 @@ _DIAGNOSED = re.compile("truncated|damaged|no such file", re.IGNORECASE)
 _ATTEMPTS, _FIRST_WAIT = 6, 0.2  # seconds, doubling
 
 
-def locate(place: "str | os.PathLike[str] | Location") -> Location:
+def is_place(value: object) -> TypeGuard[Place]:
+    """Asks the type, since an xarray also answers to the names of its metadata."""
+    return isinstance(value, str | os.PathLike) or hasattr(type(value), "protocol")
+
+
+def locate(place: Place) -> Location:
     """An absolute `Path`, or a `UPath` for an address. Both pickle."""
     if not isinstance(place, str) and getattr(place, "protocol", "") not in ("", "file", "local"):
         return place  # type: ignore[return-value]

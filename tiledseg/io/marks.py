@@ -1,6 +1,5 @@
 """The regions that a user has marked for training, and the image's patches under them."""
 
-import os
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -9,7 +8,7 @@ import numpy as np
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.grid import Window, blocks, whole_window, window_shape, window_start
 from tiledseg.io.image import Block, Image, open_image
-from tiledseg.io.location import locate
+from tiledseg.io.location import is_place, locate
 from tiledseg.io.readers.axes import AmbiguousAxes
 from tiledseg.io.readers.views import nearest
 from tiledseg.mrf.settings import MAX_CLASSES
@@ -29,7 +28,7 @@ class MarkSource(Protocol):
 
 
 def open_marks(marks: Any, image: Image) -> MarkSource:
-    if isinstance(marks, str | os.PathLike) and locate(marks).suffix.lower() in (".geojson", ".json"):
+    if is_place(marks) and locate(marks).suffix.lower() in (".geojson", ".json"):
         from tiledseg.io.annotations import Annotations
 
         return Annotations(locate(marks), image)

@@ -1,12 +1,12 @@
 """model.json: either method's model as versioned JSON. Floats survive it bit for bit."""
 
-import os
 from typing import Any, Literal
 
 import msgspec
 
 from tiledseg.core.errors import TiledsegError
-from tiledseg.io.location import Location, display, locate, read_bytes, reading, write_bytes
+from tiledseg.io.location import Place, display, locate, read_bytes, reading, write_bytes
+from tiledseg.io.result_names import MODEL_FILE
 from tiledseg.mrf.model import ClassModel
 from tiledseg.nuv.model import SegmentModel
 
@@ -22,18 +22,18 @@ class _ModelFile(msgspec.Struct):
     model: Any
 
 
-def save_model(model: Model, path: "str | os.PathLike[str] | Location") -> None:
+def save_model(model: Model, path: Place) -> None:
     """Write `model` to `path`, whole or not at all."""
     method: _Method = "classify" if isinstance(model, ClassModel) else "segment"
     content = msgspec.json.encode(_ModelFile("tiledseg model", VERSION, method, model))
     write_bytes(locate(path), msgspec.json.format(content, indent=1) + b"\n")
 
 
-def load_model(path: "str | os.PathLike[str] | Location") -> Model:
+def load_model(path: Place) -> Model:
     """Read a model file, or the model of a result folder."""
     location = locate(path)
     with reading(location):
-        content = read_bytes(location / "model.json" if location.is_dir() else location)
+        content = read_bytes(location / MODEL_FILE if location.is_dir() else location)
     try:
         file = msgspec.json.decode(content.decode("utf-8-sig"), type=_ModelFile)
         if file.version <= VERSION:

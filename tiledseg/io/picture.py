@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from tiledseg.core.grid import Window
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.backdrop import Backdrop
-from tiledseg.io.render import BACKGROUND, CLASS_PALETTE, overlay_classes, overlay_outlines
+from tiledseg.io.render import BACKGROUND, overlay_classes, overlay_outlines
 from tiledseg.io.result import StoredResult
 
 Reader = Callable[[Window, int], np.ndarray]

@@ -7,9 +7,9 @@ from tiledseg.io.location import Location, write_bytes
 from tiledseg.io.picture import Frame, Painter
 from tiledseg.io.render import BACKGROUND, outline_mask, png_bytes, side_by_side
 from tiledseg.io.result import StoredResult
+from tiledseg.io.result_names import PREVIEW_FILE
 from tiledseg.io.run_record import RunRecord
 
-PREVIEW_FILE = "preview.png"
 _SMALLEST, _LARGEST = 512, 1024  # a panel's longest side
 _DETAIL_HEIGHT = 512
 _GAP = 8

@@ -12,6 +12,7 @@ from tiledseg.io.geometry import Geometry
 from tiledseg.io.location import Location, display, reading
 from tiledseg.io.readers.choices import pick_region
 from tiledseg.io.readers.zarr_array import ZarrPixels, read_node, zarr_pixels
+from tiledseg.io.result_names import MODEL_FILE, TABLE_FILE, store_name
 from tiledseg.io.run_record import RunRecord, read_record
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class StoredResult:
     @functools.cached_property
     def layer_names(self) -> list[str]:
         """The first is the main one."""
-        stores = {name: f"{name}.ome.zarr" for name in _MADE_BY}
+        stores = {name: store_name(name) for name in _MADE_BY}
         files = self.record.files or [store for store in stores.values() if (self.folder / store).exists()]
         return [name for name, store in stores.items() if store in files]
 
@@ -59,7 +60,7 @@ class StoredResult:
     def model(self) -> "Model":
         from tiledseg.io.model_file import load_model
 
-        return load_model(self.folder / "model.json")
+        return load_model(self.folder / MODEL_FILE)
 
     @functools.cached_property
     def segment_counts(self) -> dict[float | None, int]:
@@ -93,7 +94,7 @@ class StoredResult:
         """The classes, the segments (at one of the run's scales), the confidence or the overview."""
         if name not in self._layers:
             self._require(name)
-            self._layers[name] = _open_layer(self.folder / f"{name}.ome.zarr")
+            self._layers[name] = _open_layer(self.folder / store_name(name))
         if name != "segments" or self._key(scale) == "id":
             return self._layers[name]
         return replace(self._layers[name], lookup=self.table(scale).parents)
@@ -102,7 +103,7 @@ class StoredResult:
         from tiledseg.io.result_table import SegmentTable
 
         if (key := self._key(scale)) not in self._tables:
-            location = self.folder / "segments.parquet"
+            location = self.folder / TABLE_FILE
             self._tables[key] = SegmentTable(location, key, self.segment_count(scale), self.segment_count())
         return self._tables[key]
 

@@ -21,20 +21,11 @@ from tiledseg.io.done_marks import DoneMarks
 from tiledseg.io.lease import Lease, lease
 from tiledseg.io.location import Location, display, locate, read_bytes, write_bytes
 from tiledseg.io.recipe import Recipe
-from tiledseg.io.run_record import RECORD_FILE, RunRecord, encode_record, read_record
+from tiledseg.io.result_names import MODEL_FILE, RECORD_FILE, RESULT_NAMES
+from tiledseg.io.run_record import RunRecord, encode_record, read_record
 from tiledseg.io.tree import files_below, make_folder, move, names_in, remove, remove_if_empty, set_aside
 
 WORK_FOLDER = ".tiledseg"
-MODEL_FILE = "model.json"
-RESULT_NAMES = (
-    "classes.ome.zarr",
-    "confidence.ome.zarr",
-    "segments.ome.zarr",
-    "segments.parquet",
-    "overview.ome.zarr",
-    "preview.png",
-    MODEL_FILE,
-)
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from tiledseg.core.errors import TiledsegError
+from tiledseg.io.result_names import RECORD_FILE
 
 if TYPE_CHECKING:
     from tiledseg.io.location import Location
 
 FORMAT = "tiledseg-result"
 VERSION = 1
-RECORD_FILE = "run.json"
 
 Method = Literal["classify", "segment"]
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tiledseg.core.compiler import inline, kernel
+from tiledseg.core.compiler import kernel
 from tiledseg.mrf.mosaic import BLOCK, Mosaic
+from tiledseg.regions.components import find_root
 
 _TAU = 0.25  # of the largest colour difference
 _COLOURS_KEPT = 0.8
@@ -53,13 +54,6 @@ def _neighbours(squares: np.ndarray) -> np.ndarray:
     return joined[np.argsort(joined.max(axis=1), kind="stable")]
 
 
-@inline
-def _region(parents: np.ndarray, square: int) -> int:
-    while parents[square] != square:
-        square = parents[square]
-    return square
-
-
 @kernel
 def _merge(pairs: np.ndarray, sums: np.ndarray, areas: np.ndarray, parents: np.ndarray, tau: float) -> None:
     """Join neighbours whose mean colours differ by less than tau, until none do. The joined get area 0."""
@@ -67,7 +61,7 @@ def _merge(pairs: np.ndarray, sums: np.ndarray, areas: np.ndarray, parents: np.n
     while merged:
         merged = False
         for i in range(len(pairs)):
-            a, b = _region(parents, pairs[i, 0]), _region(parents, pairs[i, 1])
+            a, b = find_root(parents, pairs[i, 0]), find_root(parents, pairs[i, 1])
             difference = 0.0
             for c in range(sums.shape[1]):
                 difference += (sums[a, c] / areas[a] - sums[b, c] / areas[b]) ** 2

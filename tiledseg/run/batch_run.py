@@ -19,7 +19,8 @@ from tiledseg.io.location import Location, display, locate, read_bytes, write_by
 from tiledseg.io.model_file import load_model, save_model
 from tiledseg.io.preview import write_preview
 from tiledseg.io.recipe import Recipe
-from tiledseg.io.result_folder import MODEL_FILE, Plan, ResultFolder, claimed
+from tiledseg.io.result_folder import Plan, ResultFolder, claimed
+from tiledseg.io.result_names import MODEL_FILE
 from tiledseg.io.run_record import RunRecord
 from tiledseg.io.scratch import FolderScratch
 from tiledseg.io.tree import names_in

@@ -113,7 +113,7 @@ def _announce(export: Export) -> int:
 
 
 def _write_raster(path: Path, export: Export) -> None:
-    from tiledseg.io.exports.rasters import Raster, write_ome_tiff, write_tiff
+    from tiledseg.io.exports.rasters import LayerWindow, write_ome_tiff, write_tiff
 
     result, subset, progress = export.result, export.subset, export.progress
     is_ome = export.suffix.startswith(".ome")
@@ -123,7 +123,7 @@ def _write_raster(path: Path, export: Export) -> None:
         # QuPath opens no unsigned 32-bit image.
         dtype = np.dtype("uint16" if count < 2**16 else "int32" if count < 2**31 else "float64")
     work = math.prod(window_shape(subset.window)) * _SECONDS_PER_PIXEL
-    raster = Raster(
+    raster = LayerWindow(
         read=subset.reader(export.layer),
         window=subset.window,
         axes=result.axes,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from tiledseg.core.errors import TiledsegError
 from tiledseg.core.settings import parse_settings, setting_names
 from tiledseg.io.config import read_config
 from tiledseg.io.image import Image, open_image
-from tiledseg.io.location import display, locate
+from tiledseg.io.location import display, is_place, locate
 from tiledseg.io.model_file import Model, load_model
 from tiledseg.io.readers.fingerprint import fingerprint
 from tiledseg.io.recipe import Recipe
@@ -56,21 +55,21 @@ def parse_request(method: str, config: Any, options: Mapping[str, Any]) -> Reque
         name: value for name, value in options.items() if value is not None
     }
     for name, value in values.items():
-        if name in ("train", "scratch", "cluster") and _is_path(value):
+        if name in ("train", "scratch", "cluster") and is_place(value):
             values[name] = str(locate(value))  # workers have another working folder
     model = values.pop("model", None)
     selection = _take(values, [*setting_names(Selection), "channel_axis"])
     run = parse_settings(RunSettings, _take(values, setting_names(RunSettings)))
     _refuse_unknown(values, SETTINGS_OF[method])
     settings = parse_settings(SETTINGS_OF[method], values)
-    if _is_path(selection.get("mask")):
+    if is_place(selection.get("mask")):
         selection["mask"] = str(locate(selection["mask"]))
     parse_settings(Selection, _take(selection | {"mask": None}, setting_names(Selection)))
     if method == "classify" and model is None and settings.classes is None and settings.train is None:
         raise TiledsegError("classify needs --classes (a number, or 'auto'), --model or --train")
-    if not (model is None or _is_path(model) or isinstance(model, Model)):
+    if not (model is None or is_place(model) or isinstance(model, Model)):
         raise TiledsegError(f"model must be a model or the path of its file, not {model!r}")
-    return Request(method, settings, load_model(model) if _is_path(model) else model, selection, run)  # type: ignore[arg-type]
+    return Request(method, settings, load_model(model) if is_place(model) else model, selection, run)  # type: ignore[arg-type]
 
 
 def _refuse_unknown(values: Mapping[str, Any], kind: Any) -> None:
@@ -82,7 +81,3 @@ def _refuse_unknown(values: Mapping[str, Any], kind: Any) -> None:
 
 def _take(values: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return {name: values.pop(name) for name in names if name in values}
-
-
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | os.PathLike) or hasattr(value, "protocol")

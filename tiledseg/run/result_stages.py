@@ -13,6 +13,7 @@ from tiledseg.core.memory import is_blank
 from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.location import Location
 from tiledseg.io.pyramid import Pyramid
+from tiledseg.io.result_names import TABLE_FILE, store_name
 from tiledseg.io.scratch import Scratch
 from tiledseg.run.forecast import tile_seconds
 from tiledseg.run.job import Job
@@ -107,7 +108,7 @@ class _ResultWriter:
 
     def _pyramid(self, name: str, known: bool = True) -> Pyramid:
         """The type of the ids is `known` once the seams are joined; only a huge image needs to ask."""
-        job, image, location = self.job, self.job.image, self.folder / f"{name}.ome.zarr"
+        job, image, location = self.job, self.job.image, self.folder / store_name(name)
         if name == "overview":
             factor = overview_factor(job)
             shape, shard = (
@@ -124,7 +125,7 @@ class _ResultWriter:
     def _table(self) -> "TableWriter":
         from tiledseg.run.table_writer import TableWriter  # pyarrow is slow to import
 
-        return TableWriter(self._stitching, self.folder / "segments.parquet")
+        return TableWriter(self._stitching, self.folder / TABLE_FILE)
 
     def _create(self, _: int) -> None:
         for name in "overview", *self.job.outputs:

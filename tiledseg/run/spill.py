@@ -1,13 +1,12 @@
 """The scratch folder of a lazy array, which nobody is there to close."""
 
-import os
 import tempfile
 import uuid
 import weakref
 from typing import Any
 
 from tiledseg.core.errors import TiledsegError
-from tiledseg.io.location import locate, write_bytes
+from tiledseg.io.location import Place, locate, write_bytes
 from tiledseg.io.tree import make_folder, remove
 
 _MARKER = "made-by-tiledseg"
@@ -16,7 +15,7 @@ _MARKER = "made-by-tiledseg"
 class SpillFolder:
     """Scratch space that goes with the last graph that uses it, or at exit if one has been sent away."""
 
-    def __init__(self, parent: str | os.PathLike[str] | None) -> None:
+    def __init__(self, parent: Place | None) -> None:
         import dask
 
         base = locate(parent or dask.config.get("temporary-directory", None) or tempfile.gettempdir())

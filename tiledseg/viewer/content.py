@@ -8,9 +8,10 @@ import numpy as np
 import PIL.Image
 
 from tiledseg.core.errors import TiledsegError
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.geometry import MICROMETERS
 from tiledseg.io.picture import Frame, Painter
-from tiledseg.io.render import CLASS_PALETTE, OUTLINE, outline_mask
+from tiledseg.io.render import OUTLINE, outline_mask
 from tiledseg.io.result import Layer, StoredResult
 
 TILE = 512

@@ -14,8 +14,9 @@ from click.testing import CliRunner
 import tiledseg
 from tests.made_results import blobs, classify_exactly, same, textured
 from tiledseg.cli.main import cli
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.exports import png
-from tiledseg.io.render import BACKGROUND, CLASS_PALETTE, OUTLINE, outline_mask
+from tiledseg.io.render import BACKGROUND, OUTLINE, outline_mask
 from tiledseg.run.progress import Progress
 
 EVERY_FORMAT = ["a.tif", "a.ome.tif", "a.gpkg", "a.geojson", "a.parquet", "a.csv", "a.png"]

@@ -6,7 +6,7 @@ from rasterio.control import GroundControlPoint
 
 import tiledseg
 from tests.made_results import UTM, blobs, classify_exactly, same, write_geotiff
-from tiledseg.io.render import CLASS_PALETTE
+from tiledseg.core.palette import CLASS_PALETTE
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:Use `@`")
 

@@ -11,8 +11,8 @@ from rasterio.control import GroundControlPoint
 
 import tiledseg
 from tests.made_results import UTM, blobs, classify_exactly, same, write_geotiff
+from tiledseg.core.palette import CLASS_PALETTE
 from tiledseg.io.exports import outlines, polygons
-from tiledseg.io.render import CLASS_PALETTE
 
 FORMATS = ["gpkg", "geojson", "parquet"]
 

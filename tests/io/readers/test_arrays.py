@@ -81,6 +81,12 @@ def test_xarray_names_axes_and_channels():
     assert image.axes == "tyx" and open_image(array.chunk()).dask_array.shape == (2, 20, 30, 4)
 
 
+@pytest.mark.parametrize("name", ["protocol", "store", "mask", "dask", "chunks", "shards", "name"])
+def test_the_metadata_of_an_xarray_is_not_taken_for_its_attributes(name):
+    pixels = noise((30, 20))
+    assert_reads(xr.DataArray(pixels, dims=("y", "x"), attrs={name: "H&E"}), pixels[..., None])
+
+
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_npy(tmp_path, order):
     pixels = noise((900, 800, 3), ">i2")

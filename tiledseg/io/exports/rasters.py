@@ -21,7 +21,7 @@ _GDAL_NODATA = (42113, "s", 0, "0", False)
 
 
 @dataclass(frozen=True)
-class Raster:
+class LayerWindow:
     """A window of a layer, with that window's geometry."""
 
     read: Reader
@@ -89,7 +89,7 @@ class Raster:
         return {"photometric": "minisblack"}
 
 
-def write_tiff(path: Path, raster: Raster) -> None:
+def write_tiff(path: Path, raster: LayerWindow) -> None:
     if raster.geometry.georeferenced:
         _write_geotiff(path, raster)
         return
@@ -98,7 +98,7 @@ def write_tiff(path: Path, raster: Raster) -> None:
         raster.write_level(tiff, 0, 1, metadata=metadata, extratags=[_GDAL_NODATA], **raster.colours)
 
 
-def write_ome_tiff(path: Path, raster: Raster) -> None:
+def write_ome_tiff(path: Path, raster: LayerWindow) -> None:
     metadata: dict[str, Any] = {"axes": raster.axes.upper(), "Name": path.name.partition(".")[0]}
     if size := raster.geometry.pixel_size:
         for axis, step in {"X": size[-1], "Y": size[-2], "Z": raster.geometry.depth}.items():
@@ -112,7 +112,7 @@ def write_ome_tiff(path: Path, raster: Raster) -> None:
             raster.write_level(tiff, level, 0.75 / 4**level, photometric="minisblack", **first)
 
 
-def _write_geotiff(path: Path, raster: Raster) -> None:
+def _write_geotiff(path: Path, raster: LayerWindow) -> None:
     """GDAL makes a COG only as a copy, so a quickly compressed draft comes first. Planes become bands."""
     import rasterio
     import rasterio.shutil
@@ -148,7 +148,7 @@ def _is_whole(path: Path, levels: int) -> bool:
         return len(tiff.pages) == levels and all(0 < count <= size - offset for offset, count in tiles)
 
 
-def _georeference(path: Path, raster: Raster) -> None:
+def _georeference(path: Path, raster: LayerWindow) -> None:
     import rasterio
     from rasterio.control import GroundControlPoint
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from tiledseg.io.batch_folder import as_text
+from tiledseg.io.formulas import as_text
 
 
 def write_csv(path: Path, batches: Iterable[pa.Table], schema: pa.Schema, class_names: list[str]) -> None:

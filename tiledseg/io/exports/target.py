@@ -8,7 +8,7 @@ from pathlib import Path
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.location import locate
 from tiledseg.io.result import StoredResult
-from tiledseg.io.run_record import RECORD_FILE
+from tiledseg.io.result_names import RECORD_FILE
 
 # What QGIS, GDAL and SQLite keep beside a file. Left over from an old one, they would corrupt the new one.
 _SIDECARS = (".aux.xml", ".ovr", "-wal", "-shm", "-journal")

@@ -48,7 +48,7 @@ _HEAD = 8
 
 
 @dataclass(frozen=True)
-class Request:
+class Opening:
     """What a reader is asked to open."""
 
     location: Location
@@ -62,10 +62,10 @@ class Request:
         return display(self.location)
 
 
-def open_source(request: Request) -> Source:
-    with reading(request.location):
-        reader = importlib.import_module(f"{__package__}.{_reader_for(request.location)}")
-        return reader.open_source(request)
+def open_source(opening: Opening) -> Source:
+    with reading(opening.location):
+        reader = importlib.import_module(f"{__package__}.{_reader_for(opening.location)}")
+        return reader.open_source(opening)
 
 
 def _reader_for(location: Location) -> str:

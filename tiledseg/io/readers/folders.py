@@ -16,7 +16,7 @@ from tiledseg.core.errors import TiledsegError
 from tiledseg.core.grid import Shape, Window, window_shape
 from tiledseg.io.location import Location, locate
 from tiledseg.io.readers import detect
-from tiledseg.io.readers.detect import IMAGE_SUFFIXES, Request
+from tiledseg.io.readers.detect import IMAGE_SUFFIXES, Opening
 from tiledseg.io.readers.file_series import FileSeries, arrange, distinct_names
 from tiledseg.io.readers.source import Block, Source, masked
 from tiledseg.io.readers.views import nearest
@@ -78,9 +78,9 @@ def _part(files: _Files, file: int) -> Any:
     return files.open_part(files.folder / files.names[file] if files.folder else locate(files.names[file]))
 
 
-def open_source(request: Request) -> Source:
+def open_source(opening: Opening) -> Source:
     """A folder, or the files that a pattern such as B*.TIF matches."""
-    place = Path(str(request.location))
+    place = Path(str(opening.location))
     folder, pattern = (place, "*") if place.is_dir() else (place.parent, place.name)
     found = [file for file in folder.glob(pattern) if file.is_file() and not file.name.startswith(".")]
     files = [file for file in found if file.suffix.lower() in IMAGE_SUFFIXES]
@@ -89,7 +89,7 @@ def open_source(request: Request) -> Source:
             f"cannot read {place}: no image files were found there, and it is not a finished zarr store"
         )
     series = arrange(files)
-    source = _stacked(request, series.files, series, folder)
+    source = _stacked(opening, series.files, series, folder)
     if left_out := sorted({file.name for file in files} - {file.name for file in series.files}):
         more = f" and {len(left_out) - 3} more" if len(left_out) > 3 else ""
         return replace(
@@ -98,7 +98,7 @@ def open_source(request: Request) -> Source:
     return source
 
 
-def open_files(request: Request, files: Sequence[Location]) -> Source:
+def open_files(opening: Opening, files: Sequence[Location]) -> Source:
     """Files in the order given."""
     paths = [Path(file.name) for file in files]
     series = arrange(paths)
@@ -107,17 +107,17 @@ def open_files(request: Request, files: Sequence[Location]) -> Source:
         series = series._replace(names=tuple(names[path] for path in paths))
     elif series.files != paths:
         series = FileSeries(paths, (len(paths),), "!", distinct_names(paths))
-    return _stacked(request, files, series._replace(axes=series.axes.replace("!", "c"), gap=None), None)
+    return _stacked(opening, files, series._replace(axes=series.axes.replace("!", "c"), gap=None), None)
 
 
-def _stacked(request: Request, files: Sequence[Location], series: FileSeries, folder: Path | None) -> Source:
-    assert request.open_part is not None
-    first = detect.open_source(replace(request, location=files[0]))
+def _stacked(opening: Opening, files: Sequence[Location], series: FileSeries, folder: Path | None) -> Source:
+    assert opening.open_part is not None
+    first = detect.open_source(replace(opening, location=files[0]))
     if set(files) <= {*first.files, files[0]}:  # the only file, or an OME-TIFF that names the rest
         return replace(first, files=first.files or (files[0],))
-    images = [request.open_part(file) for file in files]
+    images = [opening.open_part(file) for file in files]
     model = _typical(images, may_differ=series.axes == "c")
-    axes = _axes(request, series, model)
+    axes = _axes(opening, series, model)
     dtype = np.result_type(*{image.dtype for image in images})
     shape = (*series.shape, *model.shape, len(model.channels))
     chunks = (*(1,) * len(series.shape), *model.chunks, shape[-1])
@@ -125,7 +125,7 @@ def _stacked(request: Request, files: Sequence[Location], series: FileSeries, fo
     size = model.geometry.pixel_size
     return Source(
         f"{len(files)} {model.plan.source.format} files",
-        (_Files(folder, names, shape, dtype, chunks, request.open_part),),
+        (_Files(folder, names, shape, dtype, chunks, opening.open_part),),
         f"{axes}yxc",
         names=series.names if shape[-1] == 1 else model.channels,
         may_be_rgb=model.is_srgb or (shape[-1] == 1 and not model.geometry.georeferenced),
@@ -188,24 +188,24 @@ def _same_ground(image: Any, model: Any) -> bool:
     return np.abs(corners[0] - corners[1]).max() <= max(np.abs(matrix[:, :2]).max() for matrix in matrices)
 
 
-def _axes(request: Request, series: FileSeries, model: Any) -> str:
+def _axes(opening: Opening, series: FileSeries, model: Any) -> str:
     """A plain count means slices, except on a map, where it could as well mean bands or dates."""
     axes = series.axes
-    if request.axes is not None and len(axes) == 1 and request.axes[:1].lower() in ("t", "z", "c"):
-        return request.axes[0].lower()
+    if opening.axes is not None and len(axes) == 1 and opening.axes[:1].lower() in ("t", "z", "c"):
+        return opening.axes[0].lower()
     if axes.count("?") == 1 and "z" not in axes and not model.geometry.georeferenced:
         axes = axes.replace("?", "z")
-    if request.axes is None:
+    if opening.axes is None:
         own = "yxc" if len(model.channels) > 1 else "yx"
         if set(axes) & set("?!") and len(axes) == 1:
             raise TiledsegError(
-                f"the names of the {len(series.files)} files in {request.name} do not say how they belong "
+                f"the names of the {len(series.files)} files in {opening.name} do not say how they belong "
                 f"together. Give --axes z{own} for slices, t{own} for time points or c{own} for bands; "
                 "pick files with a pattern such as 'slice*.tif'; or use batch for separate images"
             )
         if series.gap is not None and axes == "z":
             raise TiledsegError(
-                f"a slice is missing from {request.name}, after {series.gap}. "
+                f"a slice is missing from {opening.name}, after {series.gap}. "
                 f"Restore it, or give --axes z{own} to stack the files as they are"
             )
     return axes.replace("!", "?")

@@ -22,7 +22,7 @@ from tiledseg.io.ground import measured
 from tiledseg.io.location import Location, display, open_file, reading, sibling
 from tiledseg.io.readers import colours
 from tiledseg.io.readers.choices import pick_series
-from tiledseg.io.readers.detect import Request, unsupported
+from tiledseg.io.readers.detect import Opening, unsupported
 from tiledseg.io.readers.mask_band import WithMaskBand
 from tiledseg.io.readers.source import RGB, Pixels, Source
 
@@ -100,32 +100,32 @@ def _kept_open(pixels: GdalPixels) -> tuple[Any, threading.Lock]:
     return _open(pixels.location, pixels.subdataset, pixels.level), threading.Lock()
 
 
-def open_source(request: Request, sequential: bool = False) -> Source:
+def open_source(opening: Opening, sequential: bool = False) -> Source:
     with rasterio.Env(**_OPTIONS):
         try:
-            with _open(request.location) as dataset:
-                subdataset = None if dataset.count else _pick_subdataset(request, dataset.subdatasets)
+            with _open(opening.location) as dataset:
+                subdataset = None if dataset.count else _pick_subdataset(opening, dataset.subdatasets)
         except rasterio.RasterioIOError as error:
-            if "not recognized as" in str(error) or request.location.suffix.lower() == ".hdr":
-                raise unsupported(request.location) from None
+            if "not recognized as" in str(error) or opening.location.suffix.lower() == ".hdr":
+                raise unsupported(opening.location) from None
             raise
-        with _open(request.location, subdataset) as dataset:
-            return _open_dataset(request, subdataset, dataset, sequential)
+        with _open(opening.location, subdataset) as dataset:
+            return _open_dataset(opening, subdataset, dataset, sequential)
 
 
-def _pick_subdataset(request: Request, subdatasets: list[str]) -> str:
+def _pick_subdataset(opening: Opening, subdatasets: list[str]) -> str:
     if not subdatasets:
-        raise TiledsegError(f"{request.name} holds no raster")
+        raise TiledsegError(f"{opening.name} holds no raster")
     names = [name.rpartition(":")[2].strip("/") for name in subdatasets]
-    return subdatasets[pick_series(request.name, names, [1] * len(names), request.series)]
+    return subdatasets[pick_series(opening.name, names, [1] * len(names), opening.series)]
 
 
-def _open_dataset(request: Request, subdataset: str | None, dataset: Any, sequential: bool) -> Source:
-    levels = [_level(request.location, subdataset, 0, dataset, sequential)]
+def _open_dataset(opening: Opening, subdataset: str | None, dataset: Any, sequential: bool) -> Source:
+    levels = [_level(opening.location, subdataset, 0, dataset, sequential)]
     # GDAL invents overviews for JPEG, which a small one, read by Pillow, would not have.
     for level in range(1, 1 + len(dataset.overviews(1)) * (dataset.driver != "JPEG")):
-        with _open(request.location, subdataset, level) as overview:
-            levels.append(_level(request.location, subdataset, level, overview, False))
+        with _open(opening.location, subdataset, level) as overview:
+            levels.append(_level(opening.location, subdataset, level, overview, False))
     if dataset.driver in _RAW_DRIVERS and Path(dataset.name).stat().st_size < _raw_bytes(dataset):
         raise OSError("the file is truncated")  # GDAL would read zeros
     is_jpeg2000 = dataset.driver.startswith("JP2")
@@ -137,10 +137,10 @@ def _open_dataset(request: Request, subdataset: str | None, dataset: Any, sequen
         has_series=subdataset is not None,
         slow=is_jpeg2000 or any(name.lower().endswith(".jp2") for name in dataset.files),
     )
-    source = _described(source, request.location, dataset)
+    source = _described(source, opening.location, dataset)
     if dataset.colorinterp[0] == ColorInterp.palette:
         palette = np.array([colour for _, colour in sorted(dataset.colormap(1).items())], np.uint8)
-        return colours.with_palette(source, palette, request.indexed)
+        return colours.with_palette(source, palette, opening.indexed)
     return source
 
 

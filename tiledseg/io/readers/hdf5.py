@@ -16,7 +16,7 @@ from tiledseg.io.location import missing_extra, reading
 from tiledseg.io.readers.axes import axis_letters
 from tiledseg.io.readers.choices import pick_series
 from tiledseg.io.readers.chunks import WHOLE_BYTES
-from tiledseg.io.readers.detect import Request, require_local
+from tiledseg.io.readers.detect import Opening, require_local
 from tiledseg.io.readers.source import Source
 
 
@@ -40,20 +40,20 @@ class _Dataset:
         return [arrays[index] for index in range(len(windows))]
 
 
-def open_source(request: Request) -> Source:
-    path = require_local(request.location)
+def open_source(opening: Opening) -> Source:
+    path = require_local(opening.location)
     try:
         import h5py
     except ImportError:
-        raise missing_extra(request.name, "hdf5") from None
+        raise missing_extra(opening.name, "hdf5") from None
     with h5py.File(path) as file:
         names: list[str] = []
         file.visit(names.append)
         images = [name for name in names if isinstance(file[name], h5py.Dataset) and file[name].ndim >= 2]
         if not images:
-            raise TiledsegError(f"{request.name} holds no dataset with two or more axes")
+            raise TiledsegError(f"{opening.name} holds no dataset with two or more axes")
         sizes = [math.prod(file[name].shape) for name in images]
-        name = images[pick_series(request.name, images, sizes, request.series)]
+        name = images[pick_series(opening.name, images, sizes, opening.series)]
         dataset = file[name]
         pixels = _Dataset(path, name, dataset.shape, dataset.dtype, dataset.chunks or (1,) * dataset.ndim)
         fill = np.ravel(dataset.attrs.get("_FillValue", []))

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
-from tiledseg.io.readers.detect import Request
+from tiledseg.io.readers.detect import Opening
 from tiledseg.io.readers.raw import RawPixels
 from tiledseg.io.readers.source import Source
 
 
-def open_source(request: Request) -> Source:
-    path = Path(str(request.location))
+def open_source(opening: Opening) -> Source:
+    path = Path(str(opening.location))
     with path.open("rb") as file:
         is_version_1 = np.lib.format.read_magic(file) == (1, 0)
         read_header = (

@@ -11,7 +11,7 @@ from tiledseg.io.geometry import MICROMETERS, Geometry, length_unit
 from tiledseg.io.location import Location, child, display
 from tiledseg.io.readers.axes import axis_letters
 from tiledseg.io.readers.choices import pick_series
-from tiledseg.io.readers.detect import Request
+from tiledseg.io.readers.detect import Opening
 from tiledseg.io.readers.mask_band import WithMaskBand
 from tiledseg.io.readers.source import RGB, Pixels, Source
 from tiledseg.io.readers.zarr_array import read_node, zarr_pixels
@@ -22,17 +22,17 @@ NODATA = "labels/nodata"
 RGB_COLOURS = ["FF0000", "00FF00", "0000FF"]
 
 
-def open_source(request: Request) -> Source:
+def open_source(opening: Opening) -> Source:
     location = (
-        _unzipped(request.location)
-        if request.location.suffix.lower() in (".zip", ".ozx")
-        else request.location
+        _unzipped(opening.location)
+        if opening.location.suffix.lower() in (".zip", ".ozx")
+        else opening.location
     )
     node = read_node(location)
     if node is None:
-        raise TiledsegError(f"cannot read {request.name}: it is missing or forbidden, or is not a zarr store")
+        raise TiledsegError(f"cannot read {opening.name}: it is missing or forbidden, or is not a zarr store")
     if has_series := node["node_type"] == "group" and not _ome(node).get("multiscales"):
-        location, node = _pick_member(request, location, node)
+        location, node = _pick_member(opening, location, node)
     open_node = _open_array if node["node_type"] == "array" else _open_multiscale
     return replace(open_node(location, node), has_series=has_series)
 
@@ -50,12 +50,12 @@ def _ome(node: Node) -> Node:
     return node["attributes"].get("ome", node["attributes"])
 
 
-def _pick_member(request: Request, group: Location, node: Node) -> tuple[Location, Node]:
+def _pick_member(opening: Opening, group: Location, node: Node) -> tuple[Location, Node]:
     members = _members(group, node)
     if not members:
-        raise TiledsegError(f"{request.name} is a zarr group that holds no image")
+        raise TiledsegError(f"{opening.name} is a zarr group that holds no image")
     sizes = [_size(child(group, name), member) for name, member in members.items()]
-    name = list(members)[pick_series(request.name, list(members), sizes, request.series)]
+    name = list(members)[pick_series(opening.name, list(members), sizes, opening.series)]
     return child(group, name), members[name]
 
 

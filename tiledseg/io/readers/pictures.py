@@ -16,7 +16,7 @@ from tiledseg.core.grid import Shape
 from tiledseg.io.location import open_file, read_bytes
 from tiledseg.io.readers import colours, limits
 from tiledseg.io.readers.chunks import WHOLE_BYTES, ChunkedPixels
-from tiledseg.io.readers.detect import Request, sidecars
+from tiledseg.io.readers.detect import Opening, sidecars
 from tiledseg.io.readers.jpeg import decode_jpeg
 from tiledseg.io.readers.source import RGB, Source
 
@@ -51,30 +51,30 @@ def _header(file: IO[bytes]) -> Image.Image:
     return plugins[first](file) if first in plugins else Image.open(file)
 
 
-def open_source(request: Request) -> Source:
-    with open_file(request.location) as file:
+def open_source(opening: Opening) -> Source:
+    with open_file(opening.location) as file:
         head = file.read(26)
         file.seek(0)
         picture = _header(file)
         if getattr(picture, "n_frames", 1) > 1:
             raise TiledsegError(
-                f"{request.name} is an animation: save its frames as a TIFF stack or a folder"
+                f"{opening.name} is an animation: save its frames as a TIFF stack or a folder"
             )
         channels, dtype = len(picture.getbands()), np.dtype(ImageMode.getmode(picture.mode).typestr)
         if picture.format == "PNG" and head[24] == 16:
             channels, dtype = _PNG_CHANNELS[head[25]], np.dtype(np.uint16)
         shape = (picture.height, picture.width, channels)
-        pixels = _Picture(location=request.location, shape=shape, dtype=dtype, chunks=shape)
+        pixels = _Picture(location=opening.location, shape=shape, dtype=dtype, chunks=shape)
         is_large = math.prod(shape) * dtype.itemsize > WHOLE_BYTES
         if picture.info.get("progressive") or picture.info.get("interlace"):
-            limits.check_block(request.name, shape, dtype)
-        beside = sidecars(request.location)
+            limits.check_block(opening.name, shape, dtype)
+        beside = sidecars(opening.location)
         if (is_large and picture.format in ("PNG", "JPEG")) or ".msk" in beside:
-            source = _gdal().open_source(request, sequential=True)
+            source = _gdal().open_source(opening, sequential=True)
         else:
             source = _described(picture, pixels)
-            source = _gdal().georeferenced(source, request.location) if beside else source
-            source = _as_shown(source, picture, request.indexed)
+            source = _gdal().georeferenced(source, opening.location) if beside else source
+            source = _as_shown(source, picture, opening.indexed)
         source = replace(source, format=str(picture.format))
         return source if source.geometry.georeferenced else replace(source, orientation=_orientation(picture))
 

@@ -1,7 +1,6 @@
 """How a source is read under a selection: which level, axes and channels, and through which views."""
 
 import functools
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import Any, TypeVar
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.geometry import Geometry
-from tiledseg.io.location import Location, display, locate
+from tiledseg.io.location import Location, display, is_place, locate
 from tiledseg.io.readers import choices, limits
 from tiledseg.io.readers.arrays import array_axes, open_array
 from tiledseg.io.readers.axes import resolve_axes
-from tiledseg.io.readers.detect import Request, open_source
+from tiledseg.io.readers.detect import Opening, open_source
 from tiledseg.io.readers.source import RGB, Raster, Source
 from tiledseg.io.readers.stored import StoredRaster, along
 from tiledseg.io.readers.views import Oriented, turned
@@ -106,13 +105,13 @@ def plan_reading(
     parts = _locations(given)
     if not parts:
         return _plan(parts, open_array(given, channel_axis), selection)
-    request = Request(parts[0], selection.series, selection.axes, indexed, open_part)
+    opening = Opening(parts[0], selection.series, selection.axes, indexed, open_part)
     if len(parts) == 1:
-        source = open_source(request)
+        source = open_source(opening)
     else:
         from tiledseg.io.readers.folders import open_files
 
-        source = open_files(request, parts)
+        source = open_files(opening, parts)
     is_bare = hasattr(given, "store") and set(source.axes) == {"?"}  # a zarr array that names no axes
     if selection.axes is None and "?" in source.axes and (is_bare or channel_axis is not None):
         lengths = [n for n in source.levels[0].shape if n > 1 or set(source.axes) == {"?"}]
@@ -122,9 +121,6 @@ def plan_reading(
 
 
 def _locations(given: Any) -> tuple[Location, ...]:
-    def is_place(item: Any) -> bool:
-        return isinstance(item, str | os.PathLike) or hasattr(item, "protocol")
-
     if is_place(given):
         return (locate(given),)
     if isinstance(given, list | tuple) and given and all(map(is_place, given)):

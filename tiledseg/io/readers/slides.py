@@ -11,7 +11,7 @@ from tiledseg.core.grid import Shape
 from tiledseg.io.geometry import Geometry
 from tiledseg.io.location import Location, missing_extra
 from tiledseg.io.readers.chunks import ChunkedPixels
-from tiledseg.io.readers.detect import Request, require_local, unsupported
+from tiledseg.io.readers.detect import Opening, require_local, unsupported
 from tiledseg.io.readers.source import RGB, Source
 
 # OpenSlide interpolates from a region's corner, so only a fixed grid gives the same pixels to every window.
@@ -37,12 +37,12 @@ def _slide(location: Location, token: str) -> Any:
     return openslide.OpenSlide(str(location))
 
 
-def open_source(request: Request) -> Source:
-    path = require_local(request.location)
+def open_source(opening: Opening) -> Source:
+    path = require_local(opening.location)
     try:
         import openslide
     except ImportError:
-        raise missing_extra(request.name, "slides") from None
+        raise missing_extra(opening.name, "slides") from None
     if openslide.OpenSlide.detect_format(path) is None:
         raise unsupported(path)
     with openslide.OpenSlide(path) as slide:

@@ -12,7 +12,7 @@ from tiledseg.io.location import Location
 from tiledseg.io.readers import colours, limits
 from tiledseg.io.readers.choices import pick_series
 from tiledseg.io.readers.chunks import WHOLE_BYTES
-from tiledseg.io.readers.detect import Request, sidecars
+from tiledseg.io.readers.detect import Opening, sidecars
 from tiledseg.io.readers.mask_band import WithMaskBand
 from tiledseg.io.readers.source import RGB, Pixels, Source
 from tiledseg.io.readers.tiff_damage import open_tiff
@@ -27,14 +27,14 @@ _FEWEST_SPLIT_ROWS = 2000  # GDAL's own threshold
 _LETTERS = {"T": "t", "Z": "z", "C": "c", "S": "c", "E": "c", "Y": "y", "X": "x"}
 
 
-def open_source(request: Request) -> Source:
-    beside = sidecars(request.location)
-    with open_tiff(request.location) as tiff:
+def open_source(opening: Opening) -> Source:
+    beside = sidecars(opening.location)
+    with open_tiff(opening.location) as tiff:
         if _needs_stitching(tiff):
             from tiledseg.io.readers import slides
 
-            return slides.open_source(request)
-        series = _pick_series(request, tiff)
+            return slides.open_source(opening)
+        series = _pick_series(opening, tiff)
         key = tiff.series[series].keyframe
         is_first_page = len(tiff.series[series]) == 1 and key.index == 0
         if _needs_gdal(key) and not is_first_page:
@@ -42,10 +42,10 @@ def open_source(request: Request) -> Source:
         if _needs_gdal(key) or (is_first_page and (beside & {".msk", ".ovr"} or _is_one_long_strip(key))):
             from tiledseg.io.readers import gdal
 
-            limits.check_block(request.name, (max(key.databytecounts),), np.dtype(np.uint8))
-            source = gdal.open_source(request, sequential=_is_one_long_strip(key))
+            limits.check_block(opening.name, (max(key.databytecounts),), np.dtype(np.uint8))
+            source = gdal.open_source(opening, sequential=_is_one_long_strip(key))
         else:
-            source = _open_series(request, tiff, series, bool(beside))
+            source = _open_series(opening, tiff, series, bool(beside))
         source = replace(source, has_series=True)
         orientation = key.tags.valueof("Orientation")
         if source.geometry.georeferenced:
@@ -79,17 +79,17 @@ def _is_one_long_strip(key: Any) -> bool:
     return is_plain and is_one_strip and key.nbytes > WHOLE_BYTES and key.imagelength > _FEWEST_SPLIT_ROWS
 
 
-def _pick_series(request: Request, tiff: tifffile.TiffFile) -> int:
+def _pick_series(opening: Opening, tiff: tifffile.TiffFile) -> int:
     images = [
         n
         for n, s in enumerate(tiff.series)
         if n == 0 or not (s.keyframe.is_mask or _is_overview(s, tiff.series[0]))
     ]
-    if request.series is None and (tiff.series[0].kind in SLIDES or len(images) == 1):
+    if opening.series is None and (tiff.series[0].kind in SLIDES or len(images) == 1):
         return 0
     names = [tiff.series[n].name or "" for n in images]
     sizes = [math.prod(tiff.series[n].shape) for n in images]
-    return images[pick_series(request.name, names, sizes, request.series)]
+    return images[pick_series(opening.name, names, sizes, opening.series)]
 
 
 def _is_overview(other: Any, main: Any) -> bool:
@@ -102,11 +102,11 @@ def _is_overview(other: Any, main: Any) -> bool:
     return main.kind in ("generic", "geotiff") and alike and is_smaller and in_proportion
 
 
-def _open_series(request: Request, tiff: Any, series: int, has_sidecars: bool) -> Source:
+def _open_series(opening: Opening, tiff: Any, series: int, has_sidecars: bool) -> Source:
     stack = tiff.series[series]
-    key, finest = stack.keyframe, level_pixels(tiff, request.location, series, 0)
+    key, finest = stack.keyframe, level_pixels(tiff, opening.location, series, 0)
     axes = _axes(stack, finest.shape)
-    levels = _levels(tiff, request.location, series, finest, axes)
+    levels = _levels(tiff, opening.location, series, finest, axes)
     extras = [kind in _ALPHA for kind in key.extrasamples]
     alpha = key.samplesperpixel - len(extras) + extras.index(True) if any(extras) else None
     if stack.kind == "shaped" and "S" not in stack.axes:  # the writer took the last axis for colours, wrongly
@@ -125,16 +125,16 @@ def _open_series(request: Request, tiff: Any, series: int, has_sidecars: bool) -
         tuple(names),
         alpha=alpha,
         white=white,
-        files=tuple(map(type(request.location), sorted(files))),
+        files=tuple(map(type(opening.location), sorted(files))),
     )
     source = with_metadata(source, tiff, series)
     if has_sidecars or any(code in key.tags for code in _GDAL_TAGS):
         from tiledseg.io.readers import gdal
 
-        source = gdal.georeferenced(source, request.location)
+        source = gdal.georeferenced(source, opening.location)
         if key.photometric == PHOTOMETRIC.SEPARATED:  # GDAL describes its own conversion, to RGBA
             source = replace(source, alpha=alpha)
-    return _as_shown(source, stack, request.indexed)
+    return _as_shown(source, stack, opening.indexed)
 
 
 def _axes(stack: Any, shape: tuple[int, ...]) -> str:

@@ -1,0 +1,19 @@
+"""What the files of a result folder are called."""
+
+RECORD_FILE = "run.json"
+MODEL_FILE = "model.json"
+TABLE_FILE = "segments.parquet"
+PREVIEW_FILE = "preview.png"
+
+
+def store_name(layer: str) -> str:
+    return f"{layer}.ome.zarr"
+
+
+# All but the record, which comes last and says that they are complete.
+RESULT_NAMES = (
+    *map(store_name, ("classes", "confidence", "segments", "overview")),
+    TABLE_FILE,
+    PREVIEW_FILE,
+    MODEL_FILE,
+)
