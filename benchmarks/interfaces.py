@@ -102,7 +102,7 @@ def compare_ways(data, folder, side):
             print(f"{method}, {name}: {seconds.min() / base.min():.2f}; CPU-s {seconds.round(1)}", flush=True)
 
 
-def small_work(data, folder, natural):
+def small_work(data, folder, side, natural):
     def seconds(run):
         return min(run().wall_seconds for _ in range(_ROUNDS))
 
@@ -111,6 +111,9 @@ def small_work(data, folder, natural):
     photo = np.asarray(Image.open(min(Path(data, "bsds500/images/val").glob("*.jpg"))))
     ratio = cpu_seconds(lambda: peers.hfs(photo), 9) / cpu_seconds(lambda: tiledseg.segment(photo), 9)
     print(f"segment of a photograph in memory: {ratio:.1f} times HFS")
+    for source in image, mosaic_zarr(data, folder, side):
+        fitting = cpu_seconds(functools.partial(tiledseg.fit, source, 5))
+        print(f"fit of 5 classes to {source.name}: {fitting:.1f} CPU-s")
     for method in OPTIONS:
         warm = seconds(functools.partial(run_method, method, image, folder))
         with tempfile.TemporaryDirectory(dir=folder) as os.environ["TILEDSEG_CACHE_DIR"]:

@@ -130,7 +130,7 @@ def main():
         breadth.in_memory(square := natural[:2048, :2048].copy())
         breadth.chunk_shapes(square, folder)
     if "small" in arguments.parts:
-        interfaces.small_work(data, folder, natural)
+        interfaces.small_work(data, folder, side, natural)
 
 
 if __name__ == "__main__":
