@@ -1,5 +1,6 @@
 """The tiles or strips of one level of a TIFF, fetched by range and decoded by the page's own decoder."""
 
+import functools
 import math
 import threading
 from collections.abc import Callable
@@ -41,13 +42,16 @@ class TiffPixels(ChunkedPixels):
     segment: Shape  # of a tile or strip, over the last five axes
     fill: float = 0  # of segments that a sparse file leaves out
 
+    @functools.cached_property
+    def _segment_counts(self) -> Shape:
+        return block_counts(self.shape[-5:], self.segment)
+
     def segments(self, index: Shape) -> tuple[_Page, range]:
         """The page and its segments that make up a chunk."""
         number = 0
         for place, length in zip(index[:-5], self.shape, strict=False):
             number = number * length + place
-        group = self.chunks[-3] // self.segment[-3]
-        counts = block_counts(self.shape[-5:], self.segment)
+        group, counts = self.chunks[-3] // self.segment[-3], self._segment_counts
         sample, depth, row, column, _ = index[-5:]
         first = ((sample * counts[1] + depth) * counts[2] + row * group) * counts[3] + column
         return _pages(self)[number], range(first, first + min(group, counts[2] - row * group))
@@ -62,7 +66,7 @@ class TiffPixels(ChunkedPixels):
                 for number, data in zip(numbers, read_ranges(page.location, ranges), strict=True)
             ]
         chunk = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
-        if any(
+        if chunk.shape != self.chunks[-4:] and any(
             have < part.stop - part.start
             for have, part in zip(chunk.shape, self.chunk_window(index)[-4:], strict=True)
         ):
