@@ -25,7 +25,7 @@ from benchmarks.common import (
     write_zarr,
 )
 
-_ROUNDS = 3
+_ROUNDS = {"classify": 7, "segment": 3}  # short runs are the noisier
 
 
 def jpeg_slide(image):
@@ -74,7 +74,7 @@ def running_cluster():
 
 
 def compare_ways(data, folder, side):
-    """CPU time as a multiple of the command line's on zarr: the least of a few rounds, taken in turn."""
+    """CPU time as a multiple of the command line's on zarr: a ratio for each round, since machines drift."""
     image = mosaic_zarr(data, folder, side)
     slide, decoded_slide = jpeg_slide(image)
 
@@ -95,16 +95,19 @@ def compare_ways(data, folder, side):
         "slide as zarr": functools.partial(command, source=decoded_slide),
     }
     for method in OPTIONS:
-        rounds = [[way(method) for way in ways.values()] for _ in range(_ROUNDS)]
+        rounds = [[way(method) for way in ways.values()] for _ in range(_ROUNDS[method])]
         times = dict(zip(ways, np.transpose(rounds), strict=True))
         for name, seconds in times.items():
-            base = times["slide as zarr" if "slide" in name else "command line"]
-            print(f"{method}, {name}: {seconds.min() / base.min():.2f}; CPU-s {seconds.round(1)}", flush=True)
+            ratios = seconds / times["slide as zarr" if "slide" in name else "command line"]
+            spread = f"{ratios.min():.2f} to {ratios.max():.2f}"
+            print(
+                f"{method}, {name}: {np.median(ratios):.2f} ({spread}); CPU-s {seconds.round(1)}", flush=True
+            )
 
 
 def small_work(data, folder, side, natural):
     def seconds(run):
-        return min(run().wall_seconds for _ in range(_ROUNDS))
+        return min(run().wall_seconds for _ in range(3))
 
     print(f"--help: {seconds(functools.partial(run_tiledseg, '--help')):.2f} s")
     Image.fromarray(natural[:512, :512]).save(image := folder / "small.png")
