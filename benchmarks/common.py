@@ -107,7 +107,7 @@ def run_tiledseg(*arguments) -> Usage:
 
 
 def flags(options: dict) -> list[str]:
-    return [f"--{name}={value}" for name, value in options.items()]
+    return [f"--{name}" if value is True else f"--{name}={value}" for name, value in options.items()]
 
 
 def run_method(method: str, image, folder: Path, **options) -> Usage:

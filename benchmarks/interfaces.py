@@ -45,10 +45,10 @@ def jpeg_slide(image):
     return slide, write_zarr(slide.with_suffix(".zarr"), side, lambda *window: opened.read(window).pixels)
 
 
-def lazy_seconds(method, image, folder):
+def run_lazily(method, image, folder):
     with tempfile.TemporaryDirectory(dir=folder) as out:
         call = f"tiledseg.{method}({str(image)!r}, **{OPTIONS[method]}).to_zarr({out!r} + '/labels.zarr')"
-        return run_measured(sys.executable, "-c", f"import tiledseg; {call}").cpu_seconds
+        return run_measured(sys.executable, "-c", f"import tiledseg; {call}")
 
 
 @contextmanager
@@ -88,13 +88,14 @@ def compare_ways(data, folder, side):
 
     ways = {
         "command line": command,
-        "lazy": lambda method: lazy_seconds(method, image, folder),
+        "lazy": lambda method: run_lazily(method, image, folder).cpu_seconds,
         "running cluster": on_cluster,
         "--processes 2": functools.partial(command, processes=2),
         "slide": functools.partial(command, source=slide),
         "slide as zarr": functools.partial(command, source=decoded_slide),
     }
     for method in OPTIONS:
+        print(f"{method}, lazy: peak {run_lazily(method, image, folder).peak_bytes / 1e9:.2f} GB")
         rounds = [[way(method) for way in ways.values()] for _ in range(_ROUNDS[method])]
         times = dict(zip(ways, np.transpose(rounds), strict=True))
         for name, seconds in times.items():

@@ -38,11 +38,11 @@ def per_pixel(seconds, side):
     return seconds / side**2 * 1e9
 
 
-def file_to_file(method, data, folder, side):
-    run_method(method, mosaic_zarr(data, folder, 1024), folder)  # compiles
-    runs = [run_method(method, mosaic_zarr(data, folder, side), folder) for _ in range(2)]
+def file_to_file(method, data, folder, side, **options):
+    run_method(method, mosaic_zarr(data, folder, 1024), folder, **options)  # compiles
+    runs = [run_method(method, mosaic_zarr(data, folder, side), folder, **options) for _ in range(2)]
     usage = min(runs, key=lambda usage: usage.cpu_seconds)
-    print(f"{method}, {side} px square: {usage.wall_seconds:.0f} s, peak {usage.peak_bytes / 1e9:.2f} GB")
+    print(f"{method} {options}, {side} px: {usage.wall_seconds:.0f} s, peak {usage.peak_bytes / 1e9:.2f} GB")
     return per_pixel(usage.cpu_seconds, side)
 
 
@@ -89,6 +89,7 @@ def label_rows(data):
 
 def against_peers(data, folder, side, natural):
     from_file = {method: file_to_file(method, data, folder, side) for method in OPTIONS}
+    file_to_file("classify", data, folder, side, segments=True)
     rows = [
         *classify_rows(natural, from_file["classify"]),
         *segment_rows(natural, from_file["segment"]),
