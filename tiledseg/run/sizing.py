@@ -8,7 +8,7 @@ from tiledseg.io.image import Image
 from tiledseg.io.readers.chunks import CACHE_BYTES
 from tiledseg.run.forecast import task_bytes
 from tiledseg.run.job import Job
-from tiledseg.run.loading import has_deep_chunks
+from tiledseg.run.loading import Loads, has_deep_chunks
 from tiledseg.run.request import Request
 from tiledseg.run.settings import THREADS_PER_PROCESS, gigabytes
 
@@ -36,7 +36,7 @@ class Capacity:
     def peak_bytes(self, job: Job) -> int:
         image_bytes = job.pixels * job.image.pixel_bytes
         caches = (self.processes or 1) * min(CACHE_BYTES, image_bytes)
-        return self.process_bytes + caches + min(self.threads, job.tiles) * task_bytes(job)
+        return self.process_bytes + caches + min(self.threads, len(Loads(job))) * task_bytes(job)
 
     def settled(self, threads: int, seconds: float) -> "Capacity":
         """With only `threads`, and with processes if threads alone would hold up so much work."""
@@ -53,7 +53,7 @@ def size_job(image: Image, request: Request, capacity: Capacity, tile: int | Non
     """The largest tile with which every thread has work and memory; failing that, fewer threads."""
     sides = [tile] if tile else TILE_SIDES[has_deep_chunks(image) :]
     jobs = [Job(image, request.model, request.settings, side) for side in sides]
-    while len(jobs) > 1 and capacity.threads > 1 and jobs[0].tiles < 4 * capacity.threads:
+    while len(jobs) > 1 and capacity.threads > 1 and len(Loads(jobs[0])) < 4 * capacity.threads:
         del jobs[0]
     for threads in range(capacity.threads, capacity.threads - 1 if capacity.is_cluster else 0, -1):
         used = capacity.settled(threads, math.prod(image.shape) / _PIXELS_PER_SECOND)
