@@ -61,7 +61,7 @@ def label(
     """
     image = _open_labels(labels)
     if cell is None:  # with so little work for each pixel, a cell's fixed cost counts; a stack's are deep too
-        cell = 1024 if len(image.shape) == 2 else 512
+        cell = 1024 if len(image.shape) == 2 else LabelSettings.cell
     regions = _run(labels, image, parse_settings(LabelSettings, {"cell": cell}), None, tile, scratch)
     return regions.reshape(labels.shape) if _is_bare(labels) else regions  # an image drops axes of length 1
 

@@ -68,8 +68,7 @@ def dry_run_batch(
 
 
 def _items(images: Any, out: Place, progress: Progress) -> list[Item]:
-    is_one = is_place(images)
-    sources = list_images([images] if is_one else images, progress.say)
+    sources = list_images([images] if is_place(images) else images, progress.say)
     # A pattern may match the previews of an earlier run.
     sources = [source for source in sources if not is_output(source, locate(out))] or sources
     names = result_names(sources, reserved=(SUMMARY_FILE, SHEET_FILE))

@@ -13,7 +13,7 @@ from tiledseg.run.request import Request
 from tiledseg.run.settings import THREADS_PER_PROCESS, gigabytes
 
 PROCESS_BYTES = 290_000_000  # Python, the libraries, the kernels and the preview
-TILE_SIDES = (2048, 1024, 512)  # a pile of the largest could not be as deep as a deep chunk
+TILE_SIDES = (2048, 1024, 512)
 _TILE_VALUES = 2048**2 * 8  # of all channels, in the tile of an array function
 _THREADS_THAT_SCALE = 4
 _SECONDS_WORTH_A_PROCESS = 5  # for each thread: less is done before a process has started
@@ -51,7 +51,7 @@ class Capacity:
 
 def size_job(image: Image, request: Request, capacity: Capacity, tile: int | None) -> tuple[Job, Capacity]:
     """The largest tile with which every thread has work and memory; failing that, fewer threads."""
-    sides = [tile] if tile else TILE_SIDES[has_deep_chunks(image) :]
+    sides = [tile] if tile else _tile_sides(image)
     jobs = [Job(image, request.model, request.settings, side) for side in sides]
     while len(jobs) > 1 and capacity.threads > 1 and len(Loads(jobs[0])) < 4 * capacity.threads:
         del jobs[0]
@@ -65,9 +65,13 @@ def size_job(image: Image, request: Request, capacity: Capacity, tile: int | Non
 
 def array_tile(image: Image) -> int:
     """For the array functions: small enough to share out a middling image, and to hold many channels."""
-    is_large = math.prod(image.shape[-2:]) > 4096**2 and not has_deep_chunks(image)
-    sides = TILE_SIDES[not is_large :]
+    sides = _tile_sides(image) if math.prod(image.shape[-2:]) > 4096**2 else TILE_SIDES[1:]
     return next((side for side in sides if side * side * len(image.channels) <= _TILE_VALUES), sides[-1])
+
+
+def _tile_sides(image: Image) -> tuple[int, ...]:
+    """A pile of the largest tiles could not be as deep as a deep chunk."""
+    return TILE_SIDES[1:] if has_deep_chunks(image) else TILE_SIDES
 
 
 def _too_little_memory(job: Job, used: Capacity) -> str:

@@ -16,7 +16,7 @@ class SpillFolder:
     """Scratch space that goes with the last graph that uses it, or at exit if one has been sent away."""
 
     def __init__(self, parent: Place | None) -> None:
-        import dask
+        import dask  # a job on NumPy arrays never needs it
 
         base = locate(parent or dask.config.get("temporary-directory", None) or tempfile.gettempdir())
         self.location = base / f"tiledseg-{uuid.uuid4().hex}"
