@@ -71,9 +71,12 @@ def codec_floors(image, result, name):
 def arithmetic_floors():
     """Vector operations a pixel, counted in the kernels' source, for RGB with default settings."""
     sends, cuts = 8 * (32 + 3 * 12) / 2, 2 * (25 + 3 * 28) / 2
+    blur = 2 * 11
     propagation = 12 * 4 * 20 / 2 / 4  # on bytes, of which a vector holds four times as many
     counts = {
         "colour conversion": 70,
+        "smoothing": (3 + 2) * blur,  # chroma is blurred twice
+        "merge features": (3 + 1) * blur + 3 * 14 + 14,  # with a gradient, and the texture
         "edge cutting": sends + cuts,
         "class costs": 4 * 24,
         "belief propagation": propagation,
