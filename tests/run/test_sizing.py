@@ -37,7 +37,11 @@ def test_a_volume_in_deep_chunks_is_cut_by_its_piles_not_its_tiles(tmp_path):
     layout = {"shape": (64, 2048, 2048), "chunks": (64, 256, 256), "dimension_names": list("zyx")}
     zarr.create_array(tmp_path / "deep.zarr", dtype="uint8", **layout)
     image, request = open_image(tmp_path / "deep.zarr"), parse_request("segment", None, {})
-    assert [size_job(image, request, Capacity(threads), None)[0].tile for threads in (1, 16)] == [1024, 512]
+    assert [size_job(image, request, Capacity(threads), None)[0].tile for threads in (1, 2, 16)] == [
+        1024,
+        1024,
+        512,
+    ]
 
 
 def test_processes_start_only_for_much_work_on_many_cores():

@@ -53,7 +53,7 @@ def size_job(image: Image, request: Request, capacity: Capacity, tile: int | Non
     """The largest tile with which every thread has work and memory; failing that, fewer threads."""
     sides = [tile] if tile else _tile_sides(image)
     jobs = [Job(image, request.model, request.settings, side) for side in sides]
-    while len(jobs) > 1 and capacity.threads > 1 and len(Loads(jobs[0])) < 4 * capacity.threads:
+    while len(jobs) > 1 and capacity.threads > 1 and _is_too_coarse(jobs[0], capacity.threads):
         del jobs[0]
     for threads in range(capacity.threads, capacity.threads - 1 if capacity.is_cluster else 0, -1):
         used = capacity.settled(threads, math.prod(image.shape) / _PIXELS_PER_SECOND)
@@ -72,6 +72,11 @@ def array_tile(image: Image) -> int:
 def _tile_sides(image: Image) -> tuple[int, ...]:
     """A pile of the largest tiles could not be as deep as a deep chunk."""
     return TILE_SIDES[1:] if has_deep_chunks(image) else TILE_SIDES
+
+
+def _is_too_coarse(job: Job, threads: int) -> bool:
+    """Fewer piles will do than tiles, since smaller ones decode their deep chunks again for each halo."""
+    return job.tiles < 4 * threads or len(Loads(job)) < 2 * threads
 
 
 def _too_little_memory(job: Job, used: Capacity) -> str:
