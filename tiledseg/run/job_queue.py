@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,20 @@ def job_queue(file: ClusterFile, shared_folder: Path, progress: Progress) -> Ite
             executor.cancel(list(executor.jobs))
 
 
+def _job_name(worker_name: object) -> str:
+    return str(worker_name).partition("-")[0]
+
+
+class _Arrivals(distributed.SchedulerPlugin):
+    """Tells of each worker's job as it connects. Polling would miss one that is gone a moment later."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self._tell = tell
+
+    def add_worker(self, scheduler: distributed.Scheduler, worker: str) -> None:
+        self._tell(_job_name(scheduler.workers[worker].name))
+
+
 class QueueExecutor(ClientExecutor):
     """dask's adaptive scaling sees only the window of tasks, not the many that wait behind it. This does."""
 
@@ -56,18 +70,21 @@ class QueueExecutor(ClientExecutor):
         self._connected: set[str] = set()
         self._failed_starts = 0
         self._queried = self._all_needed = time.monotonic()
+        client.cluster.scheduler.add_plugin(_Arrivals(self._note_arrival))
 
     def tend(self, tasks_left: int) -> None:
         super().tend(tasks_left)
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
-        job_of = {address: str(worker["name"]).partition("-")[0] for address, worker in workers.items()}
-        if set(job_of.values()) - self._connected:
-            self._connected.update(job_of.values())
-            self._failed_starts = 0
+        job_of = {address: _job_name(worker["name"]) for address, worker in workers.items()}
         silent = [name for name in self.jobs if name not in job_of.values()]
         if silent and time.monotonic() - self._queried > _SECONDS_BETWEEN_QUERIES:
             self._forget_if_ended(min(silent, key=lambda name: name not in self._connected))
         self._scale(min(self.file.max_jobs, math.ceil(tasks_left / self.file.cores)), job_of)
+
+    def _note_arrival(self, job: str) -> None:
+        if job not in self._connected:
+            self._connected.add(job)
+            self._failed_starts = 0
 
     def _scale(self, wanted: int, job_of: dict[str, str]) -> None:
         if wanted >= len(self.jobs):
