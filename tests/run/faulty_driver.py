@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -22,13 +23,14 @@ def lay_fuse(folder, step, index, victim, delay):
 
 def started(folder):
     """(step, index) of each task that has begun, in order."""
-    return [tuple(json.loads(line)) for line in (folder / "log").read_text().splitlines()]
+    entries = sorted(entry.stem.split("#") for entry in folder.glob("*.started"))
+    return [(step, int(index)) for _, step, index in entries]
 
 
 @contextlib.contextmanager
 def watched(folder, driver, step, index):
-    with (folder / "log").open("a") as log:
-        log.write(json.dumps([step, index]) + "\n")
+    # An empty file each, since SIGKILL can cut an appended line short where it crosses a page.
+    (folder / f"{time.monotonic_ns():020}#{step}#{index}.started").touch()
     fuse = folder / f"{step}#{index}.fuse"
     try:
         victim, delay = json.loads(fuse.rename(fuse.with_suffix(".burnt")).read_text())
