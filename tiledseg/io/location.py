@@ -64,7 +64,7 @@ def is_local(location: Location) -> bool:
     return isinstance(location, Path)
 
 
-def _on_network(location: Location) -> bool:
+def on_network(location: Location) -> bool:
     return not isinstance(location, Path) and location.protocol != "zip"
 
 
@@ -95,7 +95,7 @@ def reading(location: Location, part: str = "") -> Iterator[None]:
         raise
     except Exception as error:
         reason = _reason(error)
-        if not (part or _on_network(location) or getattr(error, "errno", None) or _DIAGNOSED.search(reason)):
+        if not (part or on_network(location) or getattr(error, "errno", None) or _DIAGNOSED.search(reason)):
             reason = f"it is damaged, or in a form that is not supported ({reason})"
         where = f"{display(location)}: {part}" if part else display(location)
         raise TiledsegError(f"cannot read {where}: {reason}") from None
@@ -126,7 +126,7 @@ def http_status(error: BaseException) -> int | None:
 
 def retried(location: Location, action: Callable[[], T]) -> T:
     """The result of `action`; if `location` is on a network, it is tried again when it fails."""
-    if not _on_network(location):
+    if not on_network(location):
         return action()
     import tenacity
 

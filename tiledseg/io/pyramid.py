@@ -8,7 +8,7 @@ import functools
 import json
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import imagecodecs
@@ -105,7 +105,8 @@ class Pyramid:
 
     def stored(self, level: int = 0, changing: bool = False) -> ZarrPixels:
         """A level in OME's axis order. It may cache what it reads, unless it is `changing`."""
-        return zarr_pixels(self.location / str(level), self._array_metadata(level), changing)
+        pixels = zarr_pixels(self.location / str(level), self._array_metadata(level))
+        return replace(pixels, changing=changing, may_be_unwritten=True)
 
     def finish(self, attributes: dict[str, Any] | None = None) -> None:
         """Make it an OME-Zarr image. `attributes` join the group's, and those under "ome" join OME's."""

@@ -1,5 +1,8 @@
 import json
+import pickle
 import shutil
+import subprocess
+import sys
 
 import imagecodecs
 import numcodecs
@@ -54,6 +57,19 @@ def test_a_truncated_chunk_is_reported(tmp_path, layout):
         file.write_bytes(file.read_bytes()[:length])
         with pytest.raises(TiledsegError, match=r"cannot read .*a: the block at"):
             open_image(tmp_path / "a").read()
+
+
+@pytest.mark.parametrize(
+    "layout", [{}, {"shards": (16, 16)}, {"filters": [codecs.TransposeCodec(order=(1, 0))]}]
+)
+@pytest.mark.parametrize("name", ["a.zarr", "a.zip"])
+def test_a_store_that_is_out_of_sight_does_not_read_as_blank(tmp_path, layout, name):
+    zarr.create_array(tmp_path / "a.zarr", data=noise((20, 30)), chunks=(8, 8), **layout)
+    shutil.make_archive(tmp_path / "a", "zip", tmp_path / "a.zarr")
+    sent = pickle.dumps(assert_reads(tmp_path / name, noise((20, 30))))
+    (tmp_path / name).rename(tmp_path / "elsewhere")
+    worker = [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer).read()"]
+    assert b"TiledsegError: cannot read" in subprocess.run(worker, input=sent, capture_output=True).stderr
 
 
 def test_a_rewritten_store_is_read_afresh(tmp_path):

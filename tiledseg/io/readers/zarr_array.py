@@ -6,7 +6,7 @@ them through one event loop. It reads the other arrays.
 
 import functools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +14,16 @@ import imagecodecs
 import numpy as np
 
 from tiledseg.core.errors import TiledsegError
-from tiledseg.core.grid import Shape
+from tiledseg.core.grid import Shape, Window
 from tiledseg.io.location import (
     Location,
     child,
     display,
     http_status,
+    on_network,
     read_bytes,
     read_ranges,
+    reading,
     retried,
     zarr_store,
 )
@@ -57,6 +59,16 @@ def _read_json(folder: Location, name: str) -> dict[str, Any] | None:
 @dataclass(frozen=True, kw_only=True)
 class ZarrPixels(ChunkedPixels):
     """Through zarr-python, whatever the codecs."""
+
+    may_be_unwritten: bool = False  # one of our own, which has no folder while it is blank
+
+    def read(self, windows: Sequence[Window]) -> list[np.ndarray]:
+        arrays = super().read(windows)
+        # A missing chunk reads as blank, and so would all of an array that has moved or that a worker lacks.
+        if not (self.may_be_unwritten or on_network(self.location)):
+            with reading(self.location, "it has moved, or this worker cannot see it"):
+                self.location.stat()
+        return arrays
 
     def decode(self, index: Shape) -> np.ndarray:
         return retried(
@@ -126,8 +138,8 @@ def _shard(pixels: _PlainZarrPixels, index: Shape) -> tuple[Location, np.ndarray
         return file, None
 
 
-def zarr_pixels(location: Location, metadata: dict[str, Any], changing: bool = False) -> ZarrPixels:
-    common: dict[str, Any] = {"location": location, "shape": tuple(metadata["shape"]), "changing": changing}
+def zarr_pixels(location: Location, metadata: dict[str, Any]) -> ZarrPixels:
+    common: dict[str, Any] = {"location": location, "shape": tuple(metadata["shape"])}
     fill = metadata["fill_value"] or 0
     if "pickle" in json.dumps([metadata.get(key) for key in ("filters", "compressor", "codecs")]):
         raise TiledsegError(
