@@ -117,6 +117,17 @@ def test_an_array_in_memory_goes_to_a_client(client, tmp_path, wrap):
     assert (labels(tmp_path, "segments") == tiledseg.segment(pixels, cell=64)).all()
 
 
+def test_an_array_that_the_cluster_holds_is_segmented_and_measured_there(client, tmp_path):
+    pixels = scene((300, 300))
+    held, expected = dask.array.from_array(pixels, (150, 99, 3)).persist(), tiledseg.segment(pixels, cell=64)
+    with pytest.raises(TiledsegError, match="persisted on a cluster"):
+        tiledseg.segment_to(held, tmp_path, cell=64, tile=128, workers=1)
+    tiledseg.segment_to(held, tmp_path, cell=64, tile=128)
+    assert (labels(tmp_path, "segments") == expected).all()
+    table = tiledseg.measure(tiledseg.segment(held, cell=64, tile=128), held)
+    assert table == tiledseg.measure(expected, pixels)
+
+
 def test_a_scheduler_by_its_address(client, image, expected, tmp_path):
     before = tasks_run(client)
     done = run_command(

@@ -9,6 +9,7 @@ from tiledseg.core.settings import parse_settings, setting_names
 from tiledseg.io.image import Image, open_image
 from tiledseg.io.location import Place, is_place
 from tiledseg.io.model_file import Model, load_model
+from tiledseg.io.readers.arrays import is_dask
 from tiledseg.io.selection import Selection
 from tiledseg.mrf.settings import ClassifySettings
 from tiledseg.nuv.settings import SegmentSettings
@@ -110,6 +111,8 @@ def _run_method(
     options: dict[str, Any],
 ) -> Any:  # fmt: skip
     selection = {name: options.pop(name) for name in setting_names(Selection) if name in options}
+    if isinstance(source, np.ndarray) and is_dask(selection.get("mask")):  # once, and not for each tile
+        selection["mask"] = selection["mask"].compute()
     settings: Any = parse_settings(kind, options)
     given = load_model(model) if is_place(model) else model
     image = open_image(source, channel_axis=channel_axis, **selection)

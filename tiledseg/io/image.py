@@ -15,13 +15,12 @@ from tiledseg.core.grid import Shape, Window, shift, whole_window, window_shape,
 from tiledseg.core.settings import parse_settings
 from tiledseg.io.geometry import Geometry
 from tiledseg.io.location import Location, display, is_place, locate
-from tiledseg.io.readers.arrays import ArrayPixels, is_dask
 from tiledseg.io.readers.choices import pick_region
 from tiledseg.io.readers.chunks import WHOLE_BYTES
 from tiledseg.io.readers.fingerprint import fingerprint
 from tiledseg.io.readers.reading_plan import ReadingPlan, plan_reading
 from tiledseg.io.readers.source import Block, Raster
-from tiledseg.io.readers.views import Mask, read_masked, turned, with_mask
+from tiledseg.io.readers.views import Mask, read_masked, turned
 from tiledseg.io.selection import Selection
 
 __all__ = ["Block", "Image", "open_image", "reopen_image"]
@@ -124,7 +123,7 @@ class Image:
 
     def read_many(self, windows: Sequence[Window]) -> list[Block]:
         """Like `read` for each window, but decoding no chunk twice."""
-        full = [self._full_window(window) for window in windows]
+        full = [self.full_window(window) for window in windows]
         if self.mask is None:
             blocks = self._raster.read(full)
         else:
@@ -132,35 +131,13 @@ class Image:
         planes = self._dropped_planes
         return [Block(pixels[planes], None if valid is None else valid[planes]) for pixels, valid in blocks]
 
-    @functools.cached_property
-    def dask_array(self) -> Any:
-        """The caller's dask array, if any, as (*planes, Y, X, C). `block_from` finishes its windows."""
-        stored = self.plan.stored
-        if (
-            not (isinstance(stored.pixels, ArrayPixels) and is_dask(stored.pixels.array))
-            or self.plan.resamples
-        ):
-            return None
-        array = stored.in_order(stored.pixels.array)[self._dropped_planes]
-        if stored.channels != tuple(range(array.shape[-1])):
-            array = array[..., list(stored.channels)]
-        return array[self.region] if self.region else array
-
-    def block_from(self, pixels: np.ndarray, window: Window) -> Block:
-        block = self.plan.stored.finish(pixels)
-        if self.mask is None:
-            return block
-        return with_mask(block, self.mask.inside([self._full_window(window)])[0][self._dropped_planes])
-
-    def without_pixels(self) -> "Image":
-        """For a graph that calls `block_from`, which must not carry the dask array inside its tasks."""
-        stand_in = ArrayPixels(
-            np.broadcast_to(np.zeros((), self.plan.stored.pixels.dtype), self.plan.stored.pixels.shape)
-        )
-        source = replace(self.plan.source, levels=(stand_in,))
-        return replace(
-            self, plan=replace(self.plan, source=source, stored=replace(self.plan.stored, pixels=stand_in))
-        )
+    def full_window(self, window: Window) -> Window:
+        """Over (T, Z, Y, X) of the whole image."""
+        for part, length in zip(window, self.shape, strict=True):
+            if not 0 <= part.start < part.stop <= length:
+                raise IndexError(f"{window} is not a window of an image of shape {self.shape}")
+        parts = dict(zip(self.axes, shift(window, self.origin) if self.region else window, strict=True))
+        return (parts.get("t", _FIRST), parts.get("z", _FIRST), parts["y"], parts["x"])
 
     def identity(self) -> dict[str, Any]:
         """What was read and how, as JSON. It changes when the input does, and holds no credential."""
@@ -199,14 +176,6 @@ class Image:
     @functools.cached_property
     def _dropped_planes(self) -> tuple[slice | int, ...]:
         return tuple(slice(None) if axis in self.axes else 0 for axis in "tz")
-
-    def _full_window(self, window: Window) -> Window:
-        """Over (T, Z, Y, X) of the whole image."""
-        for part, length in zip(window, self.shape, strict=True):
-            if not 0 <= part.start < part.stop <= length:
-                raise IndexError(f"{window} is not a window of an image of shape {self.shape}")
-        parts = dict(zip(self.axes, shift(window, self.origin) if self.region else window, strict=True))
-        return (parts.get("t", _FIRST), parts.get("z", _FIRST), parts["y"], parts["x"])
 
 
 def spread_windows(shape: Shape, per_side: int, side: int) -> list[Window]:

@@ -25,7 +25,17 @@ from tiledseg import __version__
 from tiledseg.core.errors import TiledsegError
 from tiledseg.run import worker_start
 from tiledseg.run.allocator import reusing_memory
-from tiledseg.run.executor import CannotGoOn, Completed, Executor, Task, WorkerDied, in_window, settled
+from tiledseg.run.dask_input import Feed
+from tiledseg.run.executor import (
+    CannotGoOn,
+    Collect,
+    Completed,
+    Executor,
+    Task,
+    WorkerDied,
+    in_window,
+    settled,
+)
 from tiledseg.run.progress import Progress
 
 LOOPBACK = "127.0.0.1"
@@ -82,7 +92,7 @@ class ClientExecutor(Executor):
         def submit(bundle: Sequence[int]) -> Future:
             arguments = (__version__, self._check, pickled, tuple(bundle))
             remote = self.client.submit(_run, *arguments, key=(name, bundle[0]), priority=-next(rank))
-            future = asyncio.run_coroutine_threadsafe(self._fetch(remote), self.client.loop.asyncio_loop)
+            future = self._fetched(remote)
             remotes[future] = remote
             return future
 
@@ -97,6 +107,23 @@ class ClientExecutor(Executor):
                 outcome = settled(functools.partial(self._results, future))
                 for place, index in enumerate(bundle):
                     yield index, settled(lambda: outcome.result()[place])  # noqa: B023 (called at once)
+
+    def run_fed(self, task: Task, indices: Sequence[int], feed: Feed, collect: Collect) -> None:
+        checked = functools.partial(_run_checked, __version__, self._check, task)
+        graph, keys = feed.graph(checked, indices, self.client)
+        remotes = self.client.get(graph, list(keys), sync=False)
+        self._left = len(remotes)
+
+        def width() -> int:
+            return self._width() + len(remotes)  # the order is the scheduler's, so any may end first
+
+        try:
+            for remote, future in in_window(self._fetched, remotes, width, lambda _: None):
+                self._left -= 1
+                collect(keys[remote.key], _outcome(future))
+        finally:
+            for remote in remotes:
+                remote.release()
 
     def tend(self, tasks_left: int) -> None:
         """Called about once a second while there is work."""
@@ -125,6 +152,9 @@ class ClientExecutor(Executor):
             yield indices[sent : sent + size]
             sent += size
 
+    def _fetched(self, remote: distributed.Future) -> Future:
+        return asyncio.run_coroutine_threadsafe(self._fetch(remote), self.client.loop.asyncio_loop)
+
     async def _fetch(self, remote: distributed.Future) -> Any:
         """In the background: a result that dies with its worker is back only once `tend` finds another."""
         try:
@@ -133,18 +163,27 @@ class ClientExecutor(Executor):
             raise CannotGoOn("the scheduler dropped the work: give the same command again") from None
 
     def _results(self, future: Future) -> list[Any]:
-        try:
-            results, seconds = future.result()
-        except distributed.KilledWorker:
-            raise WorkerDied(
-                "workers kept dying on one task, most often for lack of memory: "
-                "give them more, or start again with a smaller --tile"
-            ) from None
+        results, seconds = _outcome(future)
         # Quick to rise and slow to fall, since a run of empty tiles says little about the next ones.
         latest = max(seconds / len(results), 1e-6)
         known = self._task_seconds
         self._task_seconds = latest if math.isinf(known) else max(latest, 0.8 * known + 0.2 * latest)
         return results
+
+
+def _outcome(future: Future) -> Any:
+    try:
+        return future.result()
+    except distributed.KilledWorker:
+        raise WorkerDied(
+            "workers kept dying on one task, most often for lack of memory: "
+            "give them more, or start again with a smaller --tile"
+        ) from None
+
+
+def _run_checked(version: str, check: bytes, task: Task, *arguments: Any) -> Any:
+    _pass_check(version, check)
+    return task(*arguments)
 
 
 @reusing_memory()

@@ -1,16 +1,20 @@
 """Any image as a sharded OME-Zarr pyramid that reads back as the same image."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tiledseg.core.errors import TiledsegError
+from tiledseg.core.grid import Window
 from tiledseg.io import converted
-from tiledseg.io.image import Image
+from tiledseg.io.image import Block, Image
 from tiledseg.io.location import Location, display
 from tiledseg.io.pyramid import CHUNK, Pyramid
+from tiledseg.run.dask_input import NOTHING_COMPUTED, Computed, DaskInput, Feed
 from tiledseg.run.executor import Executor, run_stages
 from tiledseg.run.progress import Progress
 from tiledseg.run.pyramid_stages import pyramid_stages
@@ -31,13 +35,19 @@ def convert_image(
             image.pixel_bytes,
         )
         pixels = Pyramid(store, image.shape, image.axes, image.dtype, shard, image.geometry, image.channels)
-        copy = Copy.into(image.read, pixels, store / converted.NODATA)
+        given = DaskInput(image)
+        copy = Copy.into(functools.partial(_read, given.light), pixels, store / converted.NODATA)
+        copying = replace(copy.stage("copying"), feed=Feed([given], pixels.shard_window))
         pixels.create()
-        run_stages([*stages, copy.stage("copying"), *pyramid_stages(pixels)], executor, progress=progress)
+        run_stages([*stages, copying, *pyramid_stages(pixels)], executor, progress=progress)
         if has_nodata := copy.nodata.location.exists():
             copy.nodata.create()
             run_stages(list(pyramid_stages(copy.nodata)), executor, progress=progress)
         converted.finish(image, pixels, copy.nodata if has_nodata else None)
+
+
+def _read(image: Image, window: Window, computed: Computed = NOTHING_COMPUTED) -> Block:
+    return computed.put_in(image).read(window)
 
 
 def _check_target(image: Image, out: Location, overwrite: bool) -> None:

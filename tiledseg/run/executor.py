@@ -16,9 +16,11 @@ from tiledseg.run.stage import Stage
 
 if TYPE_CHECKING:
     from tiledseg.io.done_marks import DoneMarks
+    from tiledseg.run.dask_input import Feed
 
 T = TypeVar("T")
-Task = Callable[[int], Any]
+Task = Callable[..., Any]
+Collect = Callable[[int, Any], None]
 Completed = Generator[tuple[int, Future], None, None]
 
 
@@ -33,10 +35,25 @@ class CannotGoOn(TiledsegError):
 class Executor:
     """Somewhere to run tasks. This one is the calling thread."""
 
+    workers = 1
+
     def completed(self, task: Task, indices: Sequence[int]) -> Completed:
         """Run `task` on each index, and yield each with its future as it ends, in any order."""
         for index in indices:
             yield index, settled(functools.partial(task, index))
+
+    def run_fed(self, task: Task, indices: Sequence[int], feed: "Feed", collect: Collect) -> None:
+        """Run the tasks in one graph with the dask arrays that they read, and `collect` each result."""
+        import dask.threaded
+
+        graph, keys = feed.graph(task, indices)
+
+        def after_task(key: Any, result: Any, *_: Any) -> None:
+            if key in keys:
+                collect(keys[key], result)
+
+        callbacks = [(None, None, None, after_task, None)]
+        dask.threaded.get(graph, list(keys), num_workers=self.workers, callbacks=callbacks)
 
     def require(self, check: Callable[[], None]) -> None:
         """Have every worker in another process pass `check` before it does any work."""
@@ -148,15 +165,23 @@ def _run_stage(stage: Stage, executor: Executor, marks: "DoneMarks | None", prog
     if not indices:
         return
     progress.begin(stage.name)
-    task = functools.partial(_run_and_mark, stage, marks) if marks else stage.task
+    task = functools.partial(_run_and_mark, stage.name, stage.task, marks) if marks else stage.task
+
+    def collect(index: int, result: Any) -> None:
+        if stage.collect:
+            stage.collect(index, result)
+        progress.advance(work)
+
+    if stage.feed and stage.feed.arrays:
+        executor.run_fed(task, indices, stage.feed, collect)
+        return
     with closing(executor.completed(task, indices)) as completed:
-        for _, future in completed:
-            future.result()
-            progress.advance(work)
+        for index, future in completed:
+            collect(index, future.result())
 
 
-def _run_and_mark(stage: Stage, marks: "DoneMarks", index: int) -> None:
+def _run_and_mark(stage: str, task: Task, marks: "DoneMarks", index: int, *computed: Any) -> None:
     # A cluster runs a task again if its worker dies before reporting.
-    if not marks.has(stage.name, index):
-        stage.task(index)
-        marks.add(stage.name, index)
+    if not marks.has(stage, index):
+        task(index, *computed)
+        marks.add(stage, index)

@@ -1,23 +1,20 @@
 """A job as dask arrays, which run on whatever scheduler is current when they are computed."""
 
-import bisect
-import itertools
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
-from tiledseg.core.grid import Node, Window, overlap, relative, window_shape
+from tiledseg.core.grid import Node
 from tiledseg.io.scratch import FolderScratch, MemoryScratch
 from tiledseg.run.allocator import reusing_memory
+from tiledseg.run.dask_input import Computed
 from tiledseg.run.job import Job
-from tiledseg.run.loading import Loads, load, load_window
+from tiledseg.run.loading import Loads, load, load_feed
 from tiledseg.run.methods import classify_tile
 from tiledseg.run.spill import SpillFolder
 from tiledseg.run.stitching import Stitching, array_types
@@ -28,8 +25,8 @@ TileArrays = dict[Node, Sequence[np.ndarray]]
 
 def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
     """An array for each of `array_types(job)`, with a chunk per tile. Jobs with regions need `folder`."""
-    name, source = f"tiledseg-{uuid.uuid4().hex}", job.image.whole.dask_array
-    light = job if source is None else replace(job, image=job.image.without_pixels())
+    name = f"tiledseg-{uuid.uuid4().hex}"
+    light, feed = load_feed(job)
     stitching = Stitching(light, FolderScratch(folder.location) if folder else MemoryScratch())
     graph: dict[Any, Any] = {}
 
@@ -42,11 +39,11 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
 
     graph[name] = DataNode(name, (stitching, folder))
     ready, loads = TaskRef(name), Loads(job)
+    work = _settle if job.has_regions else _classify
     makers: dict[Node, TaskRef] = {}
     for index in range(len(loads)):
         tiles = tuple(loads.tiles(index))
-        pixels = None if source is None else _window_task(source, load_window(job, tiles))
-        task = add((f"load-{name}", index), _settle if job.has_regions else _classify, ready, tiles, pixels)
+        task = add((f"load-{name}", index), work, ready, tiles, *feed.tasks(index))
         makers |= dict.fromkeys(tiles, task)
     if job.has_regions:
         ready = barrier("settle", dict.fromkeys(makers.values()))
@@ -57,7 +54,7 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
         makers = {tile: add((f"finish-{name}", *tile.position), _finish, ready, tile) for tile in makers}
 
     chunks = da.core.normalize_chunks(job.tile_shape, job.image.shape)
-    shared = HighLevelGraph.from_collections(name, graph, [] if source is None else [source])
+    shared = HighLevelGraph.from_collections(name, graph, feed.arrays)
     arrays = []
     for place, dtype in enumerate(array_types(job)):
         output = f"labels{place}-{name}"
@@ -82,17 +79,17 @@ def _checked(context: Context) -> Stitching:
 
 
 @reusing_memory()
-def _classify(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> TileArrays:
+def _classify(context: Context, tiles: Sequence[Node], computed: Computed) -> TileArrays:
     job = _checked(context).job
-    return {tile: classify_tile(job, tile, around) for tile, around in load(job, tiles, pixels)}
+    return {tile: classify_tile(job, tile, around) for tile, around in load(job, tiles, computed)}
 
 
 @reusing_memory()
-def _settle(context: Context, tiles: Sequence[Node], pixels: np.ndarray | None) -> None:
+def _settle(context: Context, tiles: Sequence[Node], computed: Computed) -> None:
     stitching = _checked(context)
 
     def settle_each() -> None:
-        for tile, around in load(stitching.job, tiles, pixels):
+        for tile, around in load(stitching.job, tiles, computed):
             stitching.settle(tile, around)
 
     _once(stitching, f"settle/{tiles[0].key}", settle_each)
@@ -119,26 +116,3 @@ def _finish(context: Context, tile: Node) -> TileArrays:
 
 def _pick(arrays: TileArrays, tile: Node, place: int) -> np.ndarray:
     return arrays[tile][place]
-
-
-def _window_task(array: da.Array, window: Window) -> Task:
-    """A task that puts a window, with all its channels, together from the chunks that it touches."""
-    window = (*window, slice(0, array.shape[-1]))
-    touched = []
-    for part, sizes in zip(window, array.chunks, strict=True):
-        edges = dask.utils.cached_cumsum(sizes, initial_zero=True)
-        places = range(bisect.bisect_right(edges, part.start) - 1, bisect.bisect_left(edges, part.stop))
-        touched.append([(place, slice(edges[place], edges[place + 1])) for place in places])
-    chunks = [tuple(zip(*chunk, strict=True)) for chunk in itertools.product(*touched)]
-    layout = DataNode(None, (window, [extent for _, extent in chunks]))
-    return Task(None, _assemble, layout, *(TaskRef((array.name, *position)) for position, _ in chunks))
-
-
-def _assemble(layout: tuple[Window, list[Window]], *chunks: np.ndarray) -> np.ndarray:
-    window, extents = layout
-    masked = any(map(np.ma.isMaskedArray, chunks))
-    pixels = (np.ma.zeros if masked else np.empty)(window_shape(window), chunks[0].dtype)
-    for extent, chunk in zip(extents, chunks, strict=True):
-        common = overlap(window, extent)
-        pixels[relative(common, window)] = chunk[relative(common, extent)]
-    return pixels

@@ -3,15 +3,14 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
-
-import numpy as np
 
 from tiledseg.core.grid import Node, Shape, Window, block_counts, block_position, relative
 from tiledseg.core.memory import is_blank
 from tiledseg.io.image import Block, Image
 from tiledseg.io.readers.chunks import WHOLE_BYTES
+from tiledseg.run.dask_input import NOTHING_COMPUTED, Computed, DaskInput, Feed
 from tiledseg.run.job import Job
 
 _LOAD_BYTES = 150 * 2**20
@@ -101,13 +100,18 @@ def load_window(job: Job, tiles: Sequence[Node]) -> Window:
     return job.source_window(tuple(slice(first.start, last.stop) for first, last in corners))
 
 
+def load_feed(job: Job) -> tuple[Job, Feed]:
+    """The job as tasks carry it, without any dask array, and what each load reads of those."""
+    given, loads = DaskInput(job.image.whole), Loads(job)
+    light = replace(job, image=replace(given.light, region=job.image.region))
+    return light, Feed([given], lambda index: load_window(job, loads.tiles(index)))
+
+
 def load(
-    job: Job, tiles: Sequence[Node], pixels: np.ndarray | None = None
+    job: Job, tiles: Sequence[Node], computed: Computed = NOTHING_COMPUTED
 ) -> Iterator[tuple[Node, Surroundings]]:
-    """A lazy graph passes the `pixels` of the load's window, which it has read itself."""
-    window, whole = load_window(job, tiles), job.image.whole
-    block = whole.read(window) if pixels is None else whole.block_from(pixels, window)
-    pile = Surroundings(block, job.from_source(window))
+    window = load_window(job, tiles)
+    pile = Surroundings(computed.put_in(job.image.whole).read(window), job.from_source(window))
     for tile in tiles:
         own = job.from_source(load_window(job, [tile]))
         yield tile, Surroundings(pile.cut(own), own)

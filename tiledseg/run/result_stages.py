@@ -15,9 +15,10 @@ from tiledseg.io.location import Location
 from tiledseg.io.pyramid import Pyramid
 from tiledseg.io.result_names import TABLE_FILE, store_name
 from tiledseg.io.scratch import Scratch
+from tiledseg.run.dask_input import NOTHING_COMPUTED, Computed, Feed
 from tiledseg.run.forecast import tile_seconds
 from tiledseg.run.job import Job
-from tiledseg.run.loading import Loads, Surroundings, load
+from tiledseg.run.loading import Loads, Surroundings, load, load_feed
 from tiledseg.run.methods import classify_tile
 from tiledseg.run.pyramid_stages import pyramid_stages
 from tiledseg.run.stage import Stage
@@ -32,7 +33,8 @@ _WRITE_SECONDS_PER_PIXEL = 6e-9
 
 
 def result_stages(job: Job, scratch: Scratch, folder: Location) -> list[Stage]:
-    return _ResultWriter(job, scratch, folder).stages()
+    light, feed = load_feed(job)
+    return _ResultWriter(light, scratch, folder).stages(feed)
 
 
 def result_summary(job: Job, scratch: Scratch) -> dict[str, Any]:
@@ -75,18 +77,15 @@ class _ResultWriter:
     scratch: Scratch
     folder: Location
 
-    def stages(self) -> list[Stage]:
+    def stages(self, feed: Feed) -> list[Stage]:
         job, writing = self.job, self.job.pixels * _WRITE_SECONDS_PER_PIXEL * len(self.job.outputs)
         create = Stage("preparing stores", 1, self._create, 0)
+        tiles = Stage("tiles", len(self._loads), self._run_load, tile_seconds(job), feed)
         if job.has_regions:
-            stages = [
-                Stage("tiles", len(self._loads), self._run_load, tile_seconds(job)),
-                *self._stitching.stages(),
-                create,
-            ]
+            stages = [tiles, *self._stitching.stages(), create]
             stages.append(Stage("writing labels", job.tiles, self._write_final_tile, writing))
         else:
-            stages = [create, Stage("tiles", len(self._loads), self._run_load, tile_seconds(job) + writing)]
+            stages = [create, replace(tiles, seconds=tiles.seconds + writing)]
         if "segments" in job.outputs:
             stages += self._table().stages()
         for name in "overview", *job.outputs:
@@ -131,8 +130,8 @@ class _ResultWriter:
         for name in "overview", *self.job.outputs:
             self._pyramid(name).create()
 
-    def _run_load(self, index: int) -> None:
-        for tile, around in load(self.job, self._loads.tiles(index)):
+    def _run_load(self, index: int, computed: Computed = NOTHING_COMPUTED) -> None:
+        for tile, around in load(self.job, self._loads.tiles(index), computed):
             self._write_overview(tile, around)
             if not self.job.has_regions:
                 self._write_arrays(tile, classify_tile(self.job, tile, around))

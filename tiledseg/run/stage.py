@@ -2,6 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tiledseg.run.dask_input import Feed
 
 
 @dataclass(frozen=True)
@@ -13,5 +17,7 @@ class Stage:
 
     name: str  # unique within a job, and the same on every resume
     count: int
-    task: Callable[[int], None]
+    task: Callable[..., Any]
     seconds: float  # rough CPU time of the whole stage, for the progress bar and the dry run
+    feed: "Feed | None" = None  # for tasks that read an image, which may be a dask array
+    collect: Callable[[int, Any], None] | None = None  # called in the driver with each index and result

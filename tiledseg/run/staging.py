@@ -17,6 +17,7 @@ from tiledseg.io.readers.mask_band import WithMaskBand
 from tiledseg.io.readers.masks import ImageMask
 from tiledseg.io.readers.source import Raster
 from tiledseg.io.readers.stored import StoredRaster
+from tiledseg.run.dask_input import Computed
 from tiledseg.run.stage import Stage
 
 SHARD_BYTES = 64 * 2**20
@@ -28,12 +29,12 @@ _SECONDS_PER_BYTE = 4e-9
 class Copy:
     """Pixels, and beside them 1 at no-data, which takes no space where all are valid."""
 
-    read: Callable[[Window], Block]
+    read: Callable[..., Block]  # takes a window, and what a feed has computed for it
     pixels: Pyramid
     nodata: Pyramid
 
     @classmethod
-    def into(cls, read: Callable[[Window], Block], pixels: Pyramid, nodata: Location) -> "Copy":
+    def into(cls, read: Callable[..., Block], pixels: Pyramid, nodata: Location) -> "Copy":
         return cls(
             read, pixels, replace(pixels, location=nodata, dtype=np.uint8, channels=None, halving=any_of_four)
         )
@@ -46,9 +47,9 @@ class Copy:
             return Stage(name, 1, self._copy_all, seconds)
         return Stage(name, self.pixels.shard_count(), self._copy_shard, seconds)
 
-    def _copy_shard(self, index: int) -> None:
+    def _copy_shard(self, index: int, *computed: Computed) -> None:
         window = self.pixels.shard_window(index)
-        pixels, valid = self.read(window)
+        pixels, valid = self.read(window, *computed)
         self.pixels.write(window, pixels)
         if valid is not None:
             self.nodata.write(window, ~valid)

@@ -63,22 +63,11 @@ def test_masked_and_non_finite_pixels_are_no_data():
     assert_reads(np.ma.masked_greater(pixels, 28_000), pixels, valid & (pixels <= 28_000).all(axis=-1))
 
 
-def test_a_window_cut_from_the_dask_array_is_finished_as_if_read():
-    stored = noise((4, 20, 30), np.float16)
-    stored[:, :9, :9] = 0
-    options = {"channels": "4,2", "nodata": 0, "region": "3,2,20,15", "mask": noise((10, 15)) > 40}
-    image = open_image(da.from_array(stored, 7), channel_axis=0, **options)
-    window = (slice(1, 12), slice(2, 19))
-    block = image.without_pixels().block_from(image.dask_array[window].compute(), window)
-    for ours, read in zip(block, image.read(window), strict=True):
-        assert np.array_equal(ours, read) and ours.dtype == read.dtype
-
-
 def test_xarray_names_axes_and_channels():
     stored = noise((2, 30, 20, 4))
     array = xr.DataArray(stored, dims=("time", "x", "y", "band"), coords={"band": list("wxyz")})
     image = assert_reads(array, stored.swapaxes(1, 2)[..., 2:], channels="y,z")
-    assert image.axes == "tyx" and open_image(array.chunk()).dask_array.shape == (2, 20, 30, 4)
+    assert image.axes == "tyx"
 
 
 @pytest.mark.parametrize("name", ["protocol", "store", "mask", "dask", "chunks", "shards", "name"])

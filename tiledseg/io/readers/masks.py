@@ -44,17 +44,25 @@ class ImageMask:
             max(n * abs(scale), 1) for n, scale in zip(window_shape(window), self.scales, strict=True)
         )
 
-    def _inside(self, windows: Sequence[Window]) -> list[np.ndarray]:
+    def window_under(self, window: Window) -> Window:
+        """What `inside` reads of the mask's image."""
+        return self.image.plan.per_label_axis(self._picks(window)[-1])
+
+    def _picks(self, window: Window) -> tuple[list[np.ndarray], list[np.ndarray], Window]:
+        """Per axis: the mask's pixels under the window, the same clipped to the mask, and their span."""
         lengths = dict(zip(self.image.axes, self.image.shape, strict=True))
         last = [lengths.get(axis, 1) - 1 for axis in "tzyx"]
-        picks = [list(map(nearest, window, self.scales, self.offsets)) for window in windows]
-        clipped = [list(map(np.clip, pick, [0] * 4, last)) for pick in picks]
-        spans = [tuple(slice(int(p.min()), int(p.max()) + 1) for p in pick) for pick in clipped]
-        found = self.image.read_many([self.image.plan.per_label_axis(span) for span in spans])
-        marks = [
-            self._marked(*block).reshape(window_shape(span)) for block, span in zip(found, spans, strict=True)
+        picks = list(map(nearest, window, self.scales, self.offsets))
+        clipped = list(map(np.clip, picks, [0] * 4, last))
+        return picks, clipped, tuple(slice(int(p.min()), int(p.max()) + 1) for p in clipped)
+
+    def _inside(self, windows: Sequence[Window]) -> list[np.ndarray]:
+        places = list(map(self._picks, windows))
+        found = self.image.read_many([self.image.plan.per_label_axis(span) for *_, span in places])
+        return [
+            _spread(self._marked(*block).reshape(window_shape(span)), picks, clipped)
+            for block, (picks, clipped, span) in zip(found, places, strict=True)
         ]
-        return list(map(_spread, marks, picks, clipped))
 
     def _marked(self, pixels: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
         # JPEG leaves faint echoes round every edge.

@@ -67,12 +67,12 @@ def read_masked(
     wanted = [index for index, inside in enumerate(insides) if inside.any()]
     blocks = dict(zip(wanted, raster.read([windows[index] for index in wanted]), strict=True))
     return [
-        with_mask(blocks[index], inside) if index in blocks else empty_block(window, channels, dtype)
+        _with_mask(blocks[index], inside) if index in blocks else empty_block(window, channels, dtype)
         for index, (window, inside) in enumerate(zip(windows, insides, strict=True))
     ]
 
 
-def with_mask(block: Block, inside: np.ndarray) -> Block:
+def _with_mask(block: Block, inside: np.ndarray) -> Block:
     if inside.all():
         return block
     return Block(block.pixels, both_valid(block.valid, np.broadcast_to(inside, block.pixels.shape[:-1])))
