@@ -149,12 +149,12 @@ class Image:
         }
         if plan.selection.mask is not None:
             chosen["mask"] = display(plan.selection.mask)
-        if plan.location is None:
+        if files := plan.source.files or plan.parts[:1]:
+            content = fingerprint(files)
+        else:
             from dask.base import tokenize
 
             content = tokenize(getattr(plan.stored.pixels, "array", None))
-        else:
-            content = fingerprint(plan.source.files or [plan.location])
         identity: dict[str, Any] = {
             "path": None if plan.location is None else display(plan.location),
             "selection": chosen,

@@ -1,5 +1,6 @@
 import json
 
+import dask
 import dask.array as da
 import h5py
 import numpy as np
@@ -61,6 +62,19 @@ def test_masked_and_non_finite_pixels_are_no_data():
     valid = np.isfinite(pixels).all(axis=-1)
     assert_reads(pixels, pixels, valid)
     assert_reads(np.ma.masked_greater(pixels, 28_000), pixels, valid & (pixels <= 28_000).all(axis=-1))
+
+
+@pytest.mark.parametrize("opened", [str, zarr.open_array])
+def test_from_zarr_is_read_without_dask_until_it_is_changed(tmp_path, opened):
+    pixels, path = noise((6, 20, 30)), tmp_path / "a.zarr"
+    stored = zarr.create_array(path, data=pixels, chunks=(2, 8, 8), dimension_names="zyx")
+    array = da.from_zarr(opened(path))
+    with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed")):
+        identity = assert_reads(array, np.moveaxis(pixels, 0, -1), channel_axis=0).identity()
+    stored[0] = pixels[0] = 7
+    assert open_image(array, channel_axis=0).identity() != identity
+    array[1] = pixels[1] = 9
+    assert_reads(array, pixels)
 
 
 def test_xarray_names_axes_and_channels():

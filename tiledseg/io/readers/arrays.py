@@ -2,16 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.core.grid import Shape, Window
+from tiledseg.io.location import Location, locate
 from tiledseg.io.readers.axes import axis_letters
 from tiledseg.io.readers.source import Source
+from tiledseg.io.readers.zarr_array import ZarrPixels, read_node, zarr_pixels
 
 _MAY_BE_CHANNELS_FIRST, _MAY_BE_CHANNELS_LAST = 4, 16
+_SMALL_CHUNK = 1024
 
 
 def is_dask(array: object) -> bool:
@@ -51,7 +55,29 @@ def open_array(array: Any, channel_axis: int | None) -> Source:
         array = np.asarray(array)
     if np.isnan(array.shape).any():
         raise TiledsegError("the dask array's shape is unknown: call compute_chunk_sizes() on it first")
-    return Source("array", (ArrayPixels(array),), array_axes(array.shape, channel_axis))
+    axes = array_axes(array.shape, channel_axis)
+    if stored := _zarr_behind(array):
+        return Source("array", (stored,), axes, files=(stored.location,))
+    return Source("array", (ArrayPixels(array),), axes)
+
+
+def zarr_folder(array: Any) -> Location | None:
+    """Where a zarr array is, if that is on a disk."""
+    store: Any = getattr(array, "store", None)
+    if getattr(getattr(store, "fs", None), "protocol", None) == ("file", "local"):  # as dask opens it
+        return locate(Path(store.path, array.path))
+    return locate(root / array.path) if isinstance(root := getattr(store, "root", None), Path) else None
+
+
+def _zarr_behind(array: Any) -> ZarrPixels | None:
+    """Of an unchanged `dask.array.from_zarr`, whose task for a small chunk costs more than decoding it."""
+    if not (is_dask(array) and array.name.startswith("from-zarr-")):
+        return None
+    folder = zarr_folder(array.dask.get(f"original-{array.name}"))
+    if not (folder and (node := read_node(folder))):
+        return None
+    stored = zarr_pixels(folder, node)
+    return stored if stored.shape == array.shape and max(stored.chunks) <= _SMALL_CHUNK else None
 
 
 def array_axes(shape: Shape, channel_axis: int | None) -> str:

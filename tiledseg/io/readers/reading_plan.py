@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from tiledseg.core.errors import TiledsegError
 from tiledseg.io.geometry import Geometry
 from tiledseg.io.location import Location, display, is_place, locate
 from tiledseg.io.readers import choices, limits
-from tiledseg.io.readers.arrays import array_axes, open_array
+from tiledseg.io.readers.arrays import array_axes, open_array, zarr_folder
 from tiledseg.io.readers.axes import resolve_axes
 from tiledseg.io.readers.detect import Opening, open_source
 from tiledseg.io.readers.source import RGB, Raster, Source
@@ -125,9 +124,7 @@ def _locations(given: Any) -> tuple[Location, ...]:
         return (locate(given),)
     if isinstance(given, list | tuple) and given and all(map(is_place, given)):
         return tuple(map(locate, given))
-    if isinstance(root := getattr(getattr(given, "store", None), "root", None), Path):  # zarr on a disk
-        return (locate(root / given.path),)
-    return ()
+    return (folder,) if (folder := zarr_folder(given)) else ()
 
 
 def _name(parts: tuple[Location, ...]) -> str:
