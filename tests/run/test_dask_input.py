@@ -81,11 +81,18 @@ def test_a_mask_takes_one_pass(watched, model, wrap):
     assert np.array_equal(classes, tiledseg.classify(IMAGE, model, mask=IMAGE[..., 0] > 99))
 
 
-def test_lazy_labels_are_measured_in_one_pass_with_their_image(watched, model):
+def test_lazy_classes_are_measured_in_one_pass_with_their_image(watched, model):
     image, passes = watched
-    table = tiledseg.measure(tiledseg.label(tiledseg.classify(image, model)), image)
+    table = tiledseg.measure(tiledseg.classify(image, model), image)
     assert len(passes) == 1
-    assert table == tiledseg.measure(tiledseg.label(tiledseg.classify(IMAGE, model)), IMAGE)
+    assert table == tiledseg.measure(tiledseg.classify(IMAGE, model), IMAGE)
+
+
+def test_the_image_of_lazy_regions_is_computed_again_and_not_kept_until_they_are_final(watched, model):
+    image, passes = watched
+    table = tiledseg.measure(tiledseg.label(tiledseg.classify(image, model, min_size=5)), image)
+    assert len(passes) == 2
+    assert table == tiledseg.measure(tiledseg.label(tiledseg.classify(IMAGE, model, min_size=5)), IMAGE)
 
 
 def test_a_conversion_takes_no_more_passes_for_more_shards(watched, tmp_path):

@@ -77,6 +77,10 @@ def measure(
     """
     from tiledseg.run.measuring import measure_labels
 
+    if is_dask(labels) and _is_bare(labels) and is_dask(image):
+        from tiledseg.run.lazy import with_seams_joined
+
+        labels = with_seams_joined(labels)
     opened = _open_labels(labels)
     if getattr(image, "shape", None) == opened.shape and _is_bare(image) and channel_axis is None:
         selection = {"axes": opened.axes} | selection

@@ -4,8 +4,10 @@ import uuid
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -21,11 +23,12 @@ from tiledseg.run.stitching import Stitching, array_types
 
 Context = tuple[Stitching, SpillFolder | None]
 TileArrays = dict[Node, Sequence[np.ndarray]]
+_PREFIX, _JOINED = "tiledseg-", "joined"
 
 
 def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
     """An array for each of `array_types(job)`, with a chunk per tile. Jobs with regions need `folder`."""
-    name = f"tiledseg-{uuid.uuid4().hex}"
+    name = f"{_PREFIX}{uuid.uuid4().hex}"
     light, feed = load_feed(job)
     stitching = Stitching(light, FolderScratch(folder.location) if folder else MemoryScratch())
     graph: dict[Any, Any] = {}
@@ -35,7 +38,7 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
         return TaskRef(key)
 
     def barrier(step: str, tasks: Iterable[TaskRef]) -> TaskRef:
-        return add(f"{step}-done-{name}", _first, ready, *tasks)
+        return add(f"{step}-{name}", _first, ready, *tasks)
 
     graph[name] = DataNode(name, (stitching, folder))
     ready, loads = TaskRef(name), Loads(job)
@@ -46,11 +49,12 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
         task = add((f"load-{name}", index), work, ready, tiles, *feed.tasks(index))
         makers |= dict.fromkeys(tiles, task)
     if job.has_regions:
-        ready = barrier("settle", dict.fromkeys(makers.values()))
+        ready = barrier("settled", dict.fromkeys(makers.values()))
         for number, stage in enumerate(stitching.stages()):
             steps = range(stage.count)
             tasks = [add((f"join-{name}", number, step), _run_stage, ready, number, step) for step in steps]
-            ready = barrier(f"join{number}", tasks)
+            ready = barrier(f"stage{number}", tasks)
+        ready = barrier(_JOINED, [])
         makers = {tile: add((f"finish-{name}", *tile.position), _finish, ready, tile) for tile in makers}
 
     chunks = da.core.normalize_chunks(job.tile_shape, job.image.shape)
@@ -65,6 +69,19 @@ def lazy_arrays(job: Job, folder: SpillFolder | None) -> list[da.Array]:
         layers = HighLevelGraph({**shared.layers, output: layer}, {**shared.dependencies, output: {name}})
         arrays.append(da.Array(layers, output, chunks, meta=np.empty((0,) * len(chunks), dtype)))
     return arrays
+
+
+def with_seams_joined(array: da.Array) -> da.Array:
+    """Run the pass over the whole image that lazy regions in `array` wait for.
+
+    A graph that also reads that image later would otherwise keep all of it in memory.
+    """
+    layers = dict(array.dask.layers)
+    names = [name for name in layers if str(name).startswith(_PREFIX) and f"{_JOINED}-{name}" in layers[name]]
+    joined = dask.persist(*(Delayed(f"{_JOINED}-{name}", array.dask, layer=name) for name in names))
+    for name, result in zip(names, joined, strict=True):
+        layers[name] = {**layers[name], **result.dask}
+    return da.Array(HighLevelGraph(layers, array.dask.dependencies), array.name, array.chunks, meta=array)
 
 
 def _first(context: Context, *_: None) -> Context:
