@@ -45,10 +45,15 @@ def jpeg_slide(image):
     return slide, write_zarr(slide.with_suffix(".zarr"), side, lambda *window: opened.read(window).pixels)
 
 
-def run_lazily(method, image, folder):
+def run_lazily(method, image, folder, source="path", scheduler=None):
+    """A script that writes the lazy labels of `source`, an expression in the image's `path`."""
     with tempfile.TemporaryDirectory(dir=folder) as out:
-        call = f"tiledseg.{method}({str(image)!r}, **{OPTIONS[method]}).to_zarr({out!r} + '/labels.zarr')"
-        return run_measured(sys.executable, "-c", f"import tiledseg; {call}")
+        script = [
+            f"import dask.array as da, tiledseg; path = {str(image)!r}",
+            f"import distributed; client = distributed.Client({scheduler!r})" if scheduler else "",
+            f"tiledseg.{method}({source}, **{OPTIONS[method]}).to_zarr({out!r} + '/labels.zarr')",
+        ]
+        return run_measured(sys.executable, "-c", "\n".join(script))
 
 
 @contextmanager
@@ -60,9 +65,9 @@ def running_cluster():
         members = [psutil.Process(), *psutil.Process().children(recursive=True)]
         return sum(sum(member.cpu_times()[:2]) for member in members)
 
-    def seconds(method, image, folder):
+    def seconds(run, method, image, folder):
         before = own_seconds()
-        usage = run_method(method, image, folder, scheduler=cluster.scheduler_address)
+        usage = run(method, image, folder, scheduler=cluster.scheduler_address)
         return usage.cpu_seconds + own_seconds() - before
 
     place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -81,15 +86,21 @@ def compare_ways(data, folder, side):
     def command(method, source=image, **options):
         return run_method(method, source, folder, **options).cpu_seconds
 
-    def on_cluster(method):
+    def lazily(method, **options):
+        return run_lazily(method, image, folder, **options).cpu_seconds
+
+    def on_cluster(method, run=run_method):
         with running_cluster() as seconds:
-            seconds(method, mosaic_zarr(data, folder, 8192), folder)  # the workers load tiledseg
-            return seconds(method, image, folder)
+            seconds(run, method, mosaic_zarr(data, folder, 8192), folder)  # the workers load tiledseg
+            return seconds(run, method, image, folder)
 
     ways = {
         "command line": command,
-        "lazy": lambda method: run_lazily(method, image, folder).cpu_seconds,
+        "lazy": lazily,
+        "lazy, from_zarr": functools.partial(lazily, source="da.from_zarr(path)"),
+        "lazy, computed": functools.partial(lazily, source="da.from_zarr(path) + 0"),
         "running cluster": on_cluster,
+        "lazy on it": functools.partial(on_cluster, run=run_lazily),
         "--processes 2": functools.partial(command, processes=2),
         "slide": functools.partial(command, source=slide),
         "slide as zarr": functools.partial(command, source=decoded_slide),
