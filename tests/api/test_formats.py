@@ -42,7 +42,7 @@ def test_the_same_pixels_give_the_same_labels_in_any_layout(tmp_path, method, ki
     expected = METHODS[method](pixels, channel_axis=-1)
     assert expected.max() > 1
     for file in tmp_path.iterdir():
-        assert np.array_equal(METHODS[method](file), expected), file.name
+        assert np.array_equal(METHODS[method](file).compute(), expected), file.name
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -112,4 +112,4 @@ def test_every_file_goes_through_both_methods_as_does_its_conversion(manifest, s
                     assert not values.size or values.min() == values.max(), error
                     continue
                 assert np.array_equal(labels > 0, np.ones_like(labels) if valid is None else valid)
-                assert np.array_equal(labels, method(copy, region=region))
+                assert np.array_equal(labels, method(copy, region=region).compute())

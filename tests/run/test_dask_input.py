@@ -13,6 +13,7 @@ from tests.io.readers.files import noise
 from tests.run.results import labels, scene
 from tiledseg.io.geometry import Geometry
 from tiledseg.io.image import Image, open_image
+from tiledseg.run import batch_run
 from tiledseg.run.dask_input import DaskInput, Feed
 from tiledseg.run.executor import run_stages
 from tiledseg.run.stage import Stage
@@ -93,6 +94,20 @@ def test_the_image_of_lazy_regions_is_computed_again_and_not_kept_until_they_are
     table = tiledseg.measure(tiledseg.label(tiledseg.classify(image, model, min_size=5)), image)
     assert len(passes) == 2
     assert table == tiledseg.measure(tiledseg.label(tiledseg.classify(IMAGE, model, min_size=5)), IMAGE)
+
+
+def test_a_resumed_run_computes_only_the_chunks_under_the_tiles_that_are_left(model, tmp_path, monkeypatch):
+    computed = []
+    image = da.from_array(IMAGE, (128, 128, 3))
+    image = image.map_blocks(lambda chunk: computed.append(1) or chunk, meta=IMAGE[:0, :0, :0])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(batch_run, "write_preview", lambda *_: 1 / 0)
+        tiledseg.classify_to(image, tmp_path, model, **SMALL)
+    next(tmp_path.glob(".tiledseg/*/scratch/done/tiles/0")).unlink()
+    computed.clear()
+    tiledseg.classify_to(image, tmp_path, model, **SMALL)
+    assert len(computed) == 4  # the corner, with its halo
+    assert np.array_equal(labels(tmp_path, "classes"), tiledseg.classify(IMAGE, model))
 
 
 def test_a_conversion_takes_no_more_passes_for_more_shards(watched, tmp_path):

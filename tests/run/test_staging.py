@@ -84,5 +84,5 @@ def test_a_run_stages_by_itself_and_gives_the_same_labels(tmp_path, decodings):
     tiledseg.classify_to(tmp_path / "a.tif", tmp_path / "out", classes=2, tile=512)
     assert list(decodings.values()) == [1] * 4
     expected = tiledseg.classify(PIXELS[..., :3], classes=2, mask=VALID)
-    assert np.array_equal(tiledseg.open_result(tmp_path / "out").classes[0], expected)
-    assert np.array_equal(tiledseg.classify(tmp_path / "a.tif", classes=2), expected)
+    assert np.array_equal(tiledseg.open_result(tmp_path / "out").classes[0].compute(), expected)
+    assert np.array_equal(tiledseg.classify(tmp_path / "a.tif", classes=2).compute(), expected)

@@ -115,9 +115,9 @@ def _run_method(
     options: dict[str, Any],
 ) -> Any:  # fmt: skip
     selection = {name: options.pop(name) for name in setting_names(Selection) if name in options}
+    settings: Any = parse_settings(kind, options)
     if isinstance(source, np.ndarray) and is_dask(selection.get("mask")):  # once, and not for each tile
         selection["mask"] = selection["mask"].compute()
-    settings: Any = parse_settings(kind, options)
     given = load_model(model) if is_place(model) else model
     image = open_image(source, channel_axis=channel_axis, **selection)
     return _run(source, image, settings, given, tile, scratch)

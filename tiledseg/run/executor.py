@@ -52,8 +52,8 @@ class Executor:
             if key in keys:
                 collect(keys[key], result)
 
-        callbacks = [(None, None, None, after_task, None)]
-        dask.threaded.get(graph, list(keys), num_workers=self.workers, callbacks=callbacks)
+        with ThreadPoolExecutor(self.workers) as pool:  # dask's own would go on writing after a failure
+            dask.threaded.get(graph, list(keys), pool=pool, callbacks=[(None, None, None, after_task, None)])
 
     def require(self, check: Callable[[], None]) -> None:
         """Have every worker in another process pass `check` before it does any work."""
