@@ -35,6 +35,10 @@ def watched():
     return da.from_array(IMAGE, (200, 300, 3)) + zero, passes
 
 
+def in_chunks(array):
+    return da.from_array(array, 7)
+
+
 def with_pixel_size(array):
     plan = open_image(array, channel_axis=0).plan
     geometry = Geometry(pixel_size=(1.0,) * 4, unit="micrometer")
@@ -43,12 +47,13 @@ def with_pixel_size(array):
 
 @pytest.mark.parametrize("options", [{}, {"region": "3,2,40,30"}, {"pixel_size": 1.7}, {"pixel_size": 0.6}])
 @pytest.mark.parametrize("mask_shape", [(20, 30), (80, 120)])
-def test_a_task_reads_from_its_feed_what_the_image_holds(options, mask_shape):
+@pytest.mark.parametrize("wrap_mask", [np.asarray, in_chunks])
+def test_a_task_reads_from_its_feed_what_the_image_holds(options, mask_shape, wrap_mask):
     stored, mask = noise((4, 40, 60), np.float16), noise(mask_shape) > 40
     stored[:, :9, :9] = 0
     lazy, eager = (
-        open_image(with_pixel_size(wrap(stored)), channels="4,2", nodata=0, mask=wrap(mask), **options)
-        for wrap in (lambda array: da.from_array(array, 7), np.asarray)
+        open_image(with_pixel_size(pixels), channels="4,2", nodata=0, mask=inside, **options)
+        for pixels, inside in ((in_chunks(stored), wrap_mask(mask)), (stored, mask))
     )
     given, window, blocks = DaskInput(lazy), (slice(1, 12), slice(2, 19)), {}
 
@@ -94,6 +99,13 @@ def test_the_image_of_lazy_regions_is_computed_again_and_not_kept_until_they_are
     table = tiledseg.measure(tiledseg.label(tiledseg.classify(image, model, min_size=5)), image)
     assert len(passes) == 2
     assert table == tiledseg.measure(tiledseg.label(tiledseg.classify(IMAGE, model, min_size=5)), IMAGE)
+
+
+def test_an_image_of_another_shape_is_refused_before_its_regions_are_computed(watched, model):
+    image, passes = watched
+    with pytest.raises(tiledseg.TiledsegError, match="the labels have the shape"):
+        tiledseg.measure(tiledseg.label(tiledseg.classify(image, model)), image[1:])
+    assert not passes
 
 
 def test_a_resumed_run_computes_only_the_chunks_under_the_tiles_that_are_left(model, tmp_path, monkeypatch):

@@ -77,16 +77,17 @@ def measure(
     """
     from tiledseg.run.measuring import measure_labels
 
-    if is_dask(labels) and _is_bare(labels) and is_dask(image):
-        from tiledseg.run.lazy import with_seams_joined
-
-        labels = with_seams_joined(labels)
     opened = _open_labels(labels)
     if getattr(image, "shape", None) == opened.shape and _is_bare(image) and channel_axis is None:
         selection = {"axes": opened.axes} | selection
     values = None if image is None else open_image(image, channel_axis=channel_axis, **selection)
     if values and values.shape != opened.shape:
         raise TiledsegError(f"the labels have the shape {opened.shape}, and the image has {values.shape}")
+    if is_dask(labels) and _is_bare(labels) and is_dask(image):
+        from tiledseg.run.lazy import with_seams_joined
+
+        labels = with_seams_joined(labels)
+        opened = _open_labels(labels)
     if values and _is_bare(labels) and values.axes != opened.axes:
         opened = open_image(labels, axes=values.axes, color="none")
     return measure_labels(opened, values, array_tile(values or opened))

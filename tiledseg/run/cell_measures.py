@@ -25,12 +25,17 @@ def cell_tally(pieces: Pieces, cell: Window, around: Surroundings | None, geomet
     return measure_pieces(pieces, window_start(cell), pixels, row_areas)
 
 
+def perimeter_window(grid: Grid, window: Window) -> Window:
+    """The labels that the perimeters in `window` depend on."""
+    return grow(window, PERIMETER_REACH, grid.shape)
+
+
 def cell_perimeters(
     grid: Grid, cell: Window, pieces: Pieces, labels: np.ndarray | None, outer: Window
 ) -> np.ndarray | float:
     if labels is None or not pieces.count:
         return 0.0
-    near = grow(cell, PERIMETER_REACH, grid.shape)
+    near = perimeter_window(grid, cell)
     labels = labels[relative(near, outer)]
     return piece_perimeters(pieces, labels.reshape(block_shape(labels.shape)), relative(cell, near)[-2:])
 

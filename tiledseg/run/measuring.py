@@ -4,7 +4,7 @@ import functools
 
 import pyarrow as pa
 
-from tiledseg.core.grid import Node, Window, grow, relative
+from tiledseg.core.grid import Node, Window, relative
 from tiledseg.io.geometry import Geometry
 from tiledseg.io.image import Image
 from tiledseg.io.table import TableLayout
@@ -12,11 +12,10 @@ from tiledseg.regions.components import find_pieces
 from tiledseg.regions.links import equal_links
 from tiledseg.regions.look import block_shape
 from tiledseg.regions.measure import (
-    PERIMETER_REACH,
     Measures,
     complete_measures,
 )
-from tiledseg.run.cell_measures import cell_perimeters, cell_tally, fold_cells
+from tiledseg.run.cell_measures import cell_perimeters, cell_tally, fold_cells, perimeter_window
 from tiledseg.run.dask_input import NOTHING_COMPUTED, Computed, DaskInput, Feed
 from tiledseg.run.executor import default_executor, run_stages
 from tiledseg.run.job import Job, LabelSettings
@@ -46,7 +45,7 @@ def measure_labels(labels: Image, image: Image | None, tile: int) -> pa.Table:
 
 
 def _outer_window(job: Job, index: int) -> Window:
-    return grow(job.grid.window(job.node(index)), PERIMETER_REACH, job.grid.shape)
+    return perimeter_window(job.grid, job.grid.window(job.node(index)))
 
 
 def _measure_tile(

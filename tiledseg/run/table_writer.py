@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiledseg.core.grid import Node, Window, grow, overlap, relative, window_shape
+from tiledseg.core.grid import Node, Window, overlap, relative, window_shape
 from tiledseg.core.memory import is_blank
 from tiledseg.io.location import Location
 from tiledseg.io.table import TableLayout, write_part
@@ -17,7 +17,7 @@ from tiledseg.regions.measure import (
 )
 from tiledseg.regions.tally import Tally
 from tiledseg.regions.tile import each_cell, paint_tile
-from tiledseg.run.cell_measures import cell_perimeters, cell_tally, fold_cells
+from tiledseg.run.cell_measures import cell_perimeters, cell_tally, fold_cells, perimeter_window
 from tiledseg.run.loading import Surroundings
 from tiledseg.run.stage import Stage
 from tiledseg.run.stitching import Stitching, id_type
@@ -95,7 +95,7 @@ class TableWriter:
         pieces, (ids, *parents, classes) = self.stitching.final_ids(tile)
         attached = [classes] if "classes" in job.outputs else parents
         tally = self.stitching.scratch.get(f"tallies/{tile.key}", Tally)
-        outer = grow(job.grid.window(tile), PERIMETER_REACH, job.grid.shape)
+        outer = perimeter_window(job.grid, job.grid.window(tile))
         labels = self._labels_around(tile, outer, pieces, ids) if job.grid.joined == 2 and len(ids) else None
         by_cell = []
         for cell, found, rows in each_cell(job.grid, tile, pieces):

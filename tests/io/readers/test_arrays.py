@@ -10,6 +10,7 @@ import zarr
 
 from tests.io.readers.files import assert_reads, noise
 from tiledseg import TiledsegError, open_image
+from tiledseg.run.dask_input import DaskInput
 
 
 def as_zarr(array):
@@ -82,6 +83,7 @@ def test_xarray_names_axes_and_channels():
     array = xr.DataArray(stored, dims=("time", "x", "y", "band"), coords={"band": list("wxyz")})
     image = assert_reads(array, stored.swapaxes(1, 2)[..., 2:], channels="y,z")
     assert image.axes == "tyx"
+    assert [lazy.shape for lazy in DaskInput(open_image(array.chunk())).arrays] == [(2, 1, 20, 30, 4)]
 
 
 @pytest.mark.parametrize("name", ["protocol", "store", "mask", "dask", "chunks", "shards", "name"])
